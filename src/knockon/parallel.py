@@ -1,0 +1,69 @@
+"""The two ways that work is spread: chunks of one kernel, and independent tasks.
+
+Neither lets the number of workers decide how work is cut, so results do not depend on it.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, TypeVar
+
+from knockon.errors import require_count
+from knockon.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """The number of threads meant by `n_jobs`: None or -1 is every core that we may use."""
+    if n_jobs is None or n_jobs == -1:
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+    require_count("n_jobs", n_jobs)
+    return n_jobs
+
+
+def map_chunks(
+    work: Callable[[int, int], R],
+    total: int,
+    chunk: int,
+    n_jobs: int | None = None,
+    label: str | None = None,
+) -> list[R]:
+    """Call `work(start, stop)` over `range(total)` on threads that share memory.
+
+    `work` should release the GIL. Ctrl-C is noticed between chunks, so keep each under a second.
+    """
+    starts = range(0, total, chunk)
+
+    def run(start: int) -> R:
+        return work(start, min(start + chunk, total))
+
+    workers = min(worker_count(n_jobs), len(starts))
+    if workers <= 1:
+        return list(track(map(run, starts), len(starts), label))
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(track(pool.map(run, starts), len(starts), label))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_tasks(
+    work: Callable[[T], R],
+    tasks: Sequence[T],
+    n_jobs: int | None = None,
+    label: str | None = None,
+    prefer: Literal["threads", "processes"] = "threads",
+) -> Iterator[R]:
+    """Yield `work(task)` in order, through joblib, and so on any backend that the user chose.
+
+    `work` may run on another machine: it must return its result, not write into shared arrays.
+    """
+    from joblib import Parallel, delayed
+
+    workers = -1 if n_jobs is None else worker_count(n_jobs)
+    run = Parallel(n_jobs=workers, prefer=prefer, return_as="generator")
+    return track(run(delayed(work)(task) for task in tasks), len(tasks), label)
