@@ -1,0 +1,118 @@
+"""Who can affect whom, and what a clustering costs in bias and variance."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from knockon.arrays import Floats, Ints
+from knockon.design.multilevel import Graph, minimise, sweep
+from knockon.errors import LimitError, require_choice
+
+MOST_TWO_STEP_PATHS = 100_000_000
+REWEIGHTINGS = 4
+
+
+def neighbour_shares(adjacency: sparse.csr_array, radius: int) -> sparse.csr_array:
+    """Row i holds each neighbour's share of the spillover that reaches i. Isolates' are empty."""
+    require_choice("radius", radius, (1, 2))
+    ties = sparse.csr_array(adjacency, dtype=float)
+    if radius == 2:
+        ties = within_two_steps(ties)
+    strength = np.repeat(ties.sum(axis=1), np.diff(ties.indptr))
+    return sparse.csr_array((ties.data / strength, ties.indices, ties.indptr), shape=ties.shape)
+
+
+def within_two_steps(ties: sparse.csr_array) -> sparse.csr_array:
+    """Add a tie between units two steps apart, as strong as the average tie on the way."""
+    paths = np.square(np.diff(ties.indptr), dtype=float).sum()
+    if paths > MOST_TWO_STEP_PATHS:
+        raise LimitError(
+            f"This network has {paths:,.0f} paths of two steps, and the limit for radius=2 is "
+            f"{MOST_TWO_STEP_PATHS:,}. Use radius=1, or leave out the largest hubs."
+        )
+    linked = ties.sign()
+    first_steps = ties @ linked
+    far = (first_steps + first_steps.T).multiply((linked @ linked).power(-1)) / 2
+    near = linked + sparse.eye_array(ties.shape[0])
+    return sparse.csr_array(far - far.multiply(near) + ties)
+
+
+def size_term(labels: Ints) -> float:
+    """S: the chance that two units drawn with replacement share a cluster."""
+    return float(np.square(np.bincount(labels) / len(labels)).sum())
+
+
+class Objective:
+    """xi * S + b^2, where b^2 is averaged over one or more networks on the same units.
+
+    `weights` sum to one, and `susceptibility` has mean one.
+    """
+
+    def __init__(
+        self, shares: Sequence[sparse.csr_array], weights: Floats, susceptibility: Floats
+    ) -> None:
+        self.shares, self.weights, self.susceptibility = shares, weights, susceptibility
+        self.units = len(susceptibility)
+        self.graphs = [Graph.of(influence) for influence in self.influences()]
+
+    def influences(self) -> list[sparse.csr_array]:
+        """For each network, the matrix whose sum over pairs in different clusters is b."""
+        scale = sparse.diags_array(self.susceptibility / self.units)
+        return [scale @ shares for shares in self.shares]
+
+    @cached_property
+    def mean_shares(self) -> sparse.csr_array:
+        return sparse.csr_array(sum(w * s for w, s in zip(self.weights, self.shares, strict=True)))
+
+    def singletons(self) -> Ints:
+        return self.graphs[0].singletons()
+
+    def cut_share(self, labels: Ints) -> float:
+        """b, or its root mean square over the networks."""
+        return float(np.sqrt(self.weights @ np.square(self._cuts(labels))))
+
+    def value(self, labels: Ints, xi: float) -> float:
+        return xi * size_term(labels) + self.cut_share(labels) ** 2
+
+    def spillover_variance(self, labels: Ints) -> float:
+        """The variance that a spillover of size one adds when clusters are treated by fair coin.
+
+        Some comes from which cut ties end up joining the two arms, and some from clusters that
+        take more spillover than others.
+        """
+        total = 0.0
+        for weight, graph, shares in zip(self.weights, self.graphs, self.shares, strict=True):
+            between = graph.contracted(labels, int(labels.max()) + 1).weights
+            taken = self.susceptibility * (np.diff(shares.indptr) > 0)
+            uneven = np.bincount(labels, taken - taken.mean()) / self.units
+            total += weight * (between @ between / 2 + uneven @ uneven)
+        return float(total)
+
+    def solve(self, xi: float, seed: int, n_jobs: int | None) -> Ints:
+        """The best clustering found at `xi`."""
+        found = [minimise(self.tangent(self.singletons()), xi, seed, n_jobs)]
+        if len(self.graphs) > 1:
+            rng = np.random.default_rng(seed)
+            for _ in range(REWEIGHTINGS):
+                found.append(self.improve(found[-1], xi, rng))
+            found.append(minimise(self.tangent(found[-1]), xi, seed, n_jobs))
+        return min(found, key=lambda labels: self.value(labels, xi))
+
+    def improve(self, labels: Ints, xi: float, rng: np.random.Generator) -> Ints:
+        """A quick solution at `xi`, from a clustering that suits a value nearby."""
+        graph = self.tangent(labels)
+        return sweep(graph, sweep(graph, labels, xi, rng), xi, rng)
+
+    def tangent(self, labels: Ints) -> Graph:
+        """One graph whose cut matches `cut_share` to first order around `labels`."""
+        if len(self.graphs) == 1:
+            return self.graphs[0]
+        # The floor keeps a network in view when none of its ties is cut at present.
+        cuts = np.maximum(self._cuts(labels), 1e-3)
+        slopes = self.weights * cuts / np.sqrt(self.weights @ cuts**2)
+        return Graph.of(sum(s * m for s, m in zip(slopes, self.influences(), strict=True)))
+
+    def _cuts(self, labels: Ints) -> Floats:
+        return np.array([graph.cut(labels) for graph in self.graphs])
