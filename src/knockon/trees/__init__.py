@@ -1,0 +1,1 @@
+"""Honest trees on plain arrays: one grower for regression forests and causal forests."""

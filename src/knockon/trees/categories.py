@@ -1,0 +1,50 @@
+"""Put the levels of categorical columns in an order, so that a tree can cut them like numbers.
+
+Ordering levels by their mean score would let a column of many levels fit noise, and win every
+split. Each tree instead draws the level means from their posterior under a normal random-effects
+model. The order is then random where levels do not differ, and follows the means where they do.
+A level with no rows is drawn from the prior, so across trees it behaves as a typical level.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+
+
+def place_levels(
+    codes: Ints, values: Floats, causal: bool, level_starts: Ints, rng: np.random.Generator
+) -> Ints:
+    """Each level's rank within its column, from the rows that choose one tree's splits."""
+    places = np.zeros(max(level_starts[-1], 1), np.uint16)
+    if len(level_starts) == 1 or len(codes) == 0:
+        return places
+    scores = _root_scores(values, causal)
+    for column, (start, stop) in enumerate(pairwise(level_starts)):
+        means = _draw_means(codes[:, column] - start, stop - start, scores, rng)
+        places[start + np.argsort(means)] = np.arange(stop - start)
+    return places
+
+
+def _root_scores(values: Floats, causal: bool) -> Floats:
+    """The scores that the root splits on, scaled to unit variance."""
+    weights, outcome, treatment = values.T
+    scores = weights * (outcome - weights @ outcome / weights.sum())
+    if causal:
+        dose = treatment - weights @ treatment / weights.sum()
+        pull = weights * dose * dose
+        scores = dose * scores - pull * (dose @ scores / (pull.sum() or 1.0))
+    return scores / (np.sqrt(scores @ scores / len(scores)) or 1.0)
+
+
+def _draw_means(levels: Ints, count: int, scores: Floats, rng: np.random.Generator) -> Floats:
+    sizes = np.bincount(levels, minlength=count)
+    sums = np.bincount(levels, scores, minlength=count)
+    rows, present = len(scores), np.count_nonzero(sizes)
+    # One-way analysis of variance, by moments.
+    explained = sums @ (sums / np.maximum(sizes, 1))
+    within = max((rows - explained) / (rows - present), 1e-6) if rows > present else 1.0
+    between = (explained - (present - 1) * within) / max(rows - sizes @ sizes / rows, 1.0)
+    precision = sizes / within + 1 / max(between, 1e-9)
+    return sums / within / precision + rng.standard_normal(count) / np.sqrt(precision)

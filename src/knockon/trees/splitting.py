@@ -1,0 +1,235 @@
+"""Choose the splits of one tree.
+
+Each node gives its rows a score that sums to zero: the residual from the node's mean, or for a
+causal tree the row's pull on the node's slope. It then takes the cut that maximises
+
+    (sum of scores on the left)^2 / (rows on the left * rows on the right).
+
+Nothing is sorted. A column is cut into bins over the range that it spans *within the node*, so
+the grid gets finer as the tree gets deeper.
+"""
+
+import numpy as np
+from numba import njit
+
+from knockon.arrays import Floats, Ints
+
+# A split is a row of these four. A child is another split's index, or ~index of a leaf.
+COLUMN, CUT, LEFT, RIGHT = range(4)
+
+FEWEST_BINS = 8
+MOST_BINS = 256
+ROWS_PER_BIN = 4
+LEAST_SHARE = 0.05
+
+# Rows at or below the node's mean treatment are counted in the low half of one integer, and rows
+# above it in the high half, so one addition counts both.
+HIGH = 1 << 32
+SIGN_BITS = -(1 << 63) | (1 << 31)
+SCORE_TOTAL = float(1 << 44)
+# A later cut must win by more than rounding, so ties fall the same way in any units.
+CLEAR_WIN = 1 + 1e-7
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@kernel
+def choose_splits(
+    codes: Ints, values: Floats, causal: bool, leaf_size: int, candidate_counts: Ints, seed: int
+) -> Ints:
+    """The splits of a tree, parents first. `values` holds weight, outcome and treatment.
+
+    Each node tries as many columns as a random entry of `candidate_counts`.
+    """
+    size, width = codes.shape
+    splits = np.empty((size, 4), np.int32)
+    pending = np.empty((size + 1, 4), np.int32)  # first row, end, parent, side
+    rows = np.empty(size, np.uint32)
+    spare = np.empty(size, np.uint32)
+    pulls = np.empty(size, np.float64)
+    tallies = np.empty((size, 2), np.int64)
+    bins = np.empty((MOST_BINS + 1, 2), np.int64)
+    columns = np.empty(width, np.uint32)
+    for i in range(size):
+        rows[i] = i
+    for j in range(width):
+        columns[j] = j
+
+    state = np.uint64(seed)
+    split_count = leaf_count = 0
+    waiting = _push(pending, 0, 0, size, -1, LEFT)
+    while waiting:
+        waiting -= 1
+        start, stop = pending[waiting, 0], pending[waiting, 1]
+        parent, side = pending[waiting, 2], pending[waiting, 3]
+        node = rows[start:stop]
+        best, best_column, best_cut = 0.0, -1, 0
+        least = most = 0
+        if len(node) >= (4 * leaf_size if causal else leaf_size + 1):
+            counts = _score(values, node, causal, pulls, tallies)
+            least = _least_child(counts, causal, leaf_size)
+            most = counts - least
+        if least and not (most | (most - least)) & SIGN_BITS:
+            state, pick = _draw(state, len(candidate_counts))
+            for j in range(candidate_counts[pick]):
+                state, pick = _draw(state, width - j)
+                columns[j], columns[j + pick] = columns[j + pick], columns[j]
+                gain, cut = _best_cut(
+                    codes, columns[j], node, tallies, least, most, best, spare, bins
+                )
+                if cut >= 0:
+                    best, best_column, best_cut = gain, columns[j], cut
+        if best_column < 0:
+            child = ~leaf_count
+            leaf_count += 1
+        else:
+            child = split_count
+            split_count += 1
+            left_size, cut = _partition(codes, best_column, best_cut, node, spare)
+            splits[child, COLUMN], splits[child, CUT] = best_column, cut
+            waiting = _push(pending, waiting, start + left_size, stop, child, RIGHT)
+            waiting = _push(pending, waiting, start, start + left_size, child, LEFT)
+        if parent >= 0:
+            splits[parent, side] = child
+    return splits[:split_count]
+
+
+@njit("i8(i4[:, ::1], i8, i8, i8, i8, i8)", cache=True, nogil=True)
+def _push(pending: Ints, waiting: int, start: int, stop: int, parent: int, side: int) -> int:
+    pending[waiting, 0], pending[waiting, 1] = start, stop
+    pending[waiting, 2], pending[waiting, 3] = parent, side
+    return waiting + 1
+
+
+@kernel
+def _draw(state: np.uint64, bound: int) -> tuple[np.uint64, np.int64]:
+    """Step a linear congruential generator, and scale its top bits to below `bound`."""
+    state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return state, np.int64(state >> np.uint64(32)) * bound >> 32
+
+
+@kernel
+def _score(values: Floats, node: Ints, causal: bool, pulls: Floats, tallies: Ints) -> int:
+    """Give each row a whole-number score and a count. Return the counts, or 0 if scores vanish."""
+    total = outcome_mean = treatment_mean = magnitude = 0.0
+    for i in range(len(node)):
+        weight, outcome = values[node[i], 0], values[node[i], 1]
+        total += weight
+        outcome_mean += weight * outcome
+        treatment_mean += weight * values[node[i], 2]
+        magnitude += weight * abs(outcome)
+    outcome_mean /= total
+    treatment_mean /= total
+
+    slope = 0.0
+    if causal:
+        spread = 0.0
+        for i in range(len(node)):
+            dose = values[node[i], 2] - treatment_mean
+            slope += values[node[i], 0] * dose * (values[node[i], 1] - outcome_mean)
+            spread += values[node[i], 0] * dose * dose
+        slope /= spread
+        magnitude *= np.sqrt(spread / total)
+
+    counts = 0
+    pull_total = 0.0
+    for i in range(len(node)):
+        dose = values[node[i], 2] - treatment_mean
+        residual = values[node[i], 1] - outcome_mean - slope * dose
+        pulls[i] = values[node[i], 0] * residual * (dose if causal else 1.0)
+        pull_total += abs(pulls[i])
+        tallies[i, 1] = 1 + (dose > 0) * (HIGH - 1)
+        counts += tallies[i, 1]
+    if not pull_total > 1e-13 * magnitude:
+        return 0
+    scale = SCORE_TOTAL / pull_total
+    for i in range(len(node)):
+        tallies[i, 0] = np.int64(pulls[i] * scale)
+    return counts
+
+
+@kernel
+def _least_child(counts: int, causal: bool, leaf_size: int) -> int:
+    """The fewest rows that a child may hold on each side of the mean treatment."""
+    low = int(np.ceil(LEAST_SHARE * (counts & (HIGH - 1))))
+    high = int(np.ceil(LEAST_SHARE * (counts >> 32)))
+    if causal:
+        return (low if low > leaf_size else leaf_size) + HIGH * (
+            high if high > leaf_size else leaf_size
+        )
+    return low
+
+
+@kernel
+def _best_cut(
+    codes: Ints,
+    column: int,
+    node: Ints,
+    tallies: Ints,
+    least: int,
+    most: int,
+    best: float,
+    gathered: Ints,
+    bins: Ints,
+) -> tuple[float, int]:
+    """The gain and code of the column's best cut, or a code of -1 if none beats `best`."""
+    size = len(node)
+    lowest, highest = 1 << 16, 0
+    for i in range(size):
+        code = np.int64(codes[node[i], column])
+        gathered[i] = code
+        lowest = code if code < lowest else lowest
+        highest = code if code > highest else highest
+    span = highest - lowest
+    if span == 0:
+        return best, -1
+
+    count = FEWEST_BINS + size // ROWS_PER_BIN
+    count = count if count < MOST_BINS else MOST_BINS
+    count = count if count < span else span
+    for b in range(count + 1):
+        bins[b, 0] = bins[b, 1] = 0
+    # Rounding up leaves the lowest value a bin of its own: it is often zero, or missing.
+    scale = np.int64(np.uint64(count << 32) // np.uint64(span))
+    shift = HIGH - 1 - lowest * scale
+    for i in range(size):
+        place = np.uint64(gathered[i] * scale + shift) >> np.uint64(32)
+        score, tally = tallies[i, 0], tallies[i, 1]
+        bins[place, 0] += score
+        bins[place, 1] += tally
+
+    best_bin = -1
+    left_score = left_counts = 0
+    for b in range(count):
+        left_score += bins[b, 0]
+        left_counts += bins[b, 1]
+        left = (left_counts & (HIGH - 1)) + (left_counts >> 32)
+        allowed = ((left_counts - least) | (most - left_counts)) & SIGN_BITS == 0
+        score = float(left_score * allowed)
+        pairs = float(left * (size - left))
+        if score * score > best * pairs:
+            best, best_bin = CLEAR_WIN * score * score / pairs, b
+    if best_bin < 0:
+        return best, -1
+    return best, lowest + (best_bin << 32) // scale
+
+
+@kernel
+def _partition(codes: Ints, column: int, cut: int, node: Ints, spare: Ints) -> tuple[int, int]:
+    """Move rows at or below the cut to the front. Return their number, and the cut centred."""
+    left = right = 0
+    below, above = 0, 1 << 17
+    for i in range(len(node)):
+        row = node[i]
+        code = np.int64(codes[row, np.uint64(column)])
+        goes_right = np.int64(code > cut)
+        node[np.uint64(left)] = spare[np.uint64(right)] = row
+        left += 1 - goes_right
+        right += goes_right
+        # Arithmetic in place of branches, which the processor could not predict.
+        if_left, if_right = code - (goes_right << 17), code + (1 - goes_right << 17)
+        below = if_left if if_left > below else below
+        above = if_right if if_right < above else above
+    for i in range(right):
+        node[np.uint64(left + i)] = spare[i]
+    return left, (below + above - 1) >> 1
