@@ -1,0 +1,38 @@
+"""Causal effects when people affect one another."""
+
+from importlib import import_module
+from typing import Any
+
+from knockon.errors import DataError, FitError, KnockonError, LimitError, OptionError, OverlapError
+from knockon.version import __version__
+
+# Each public name and its module. They load on first use, which keeps `import knockon` instant.
+_HOMES = {
+    "Bernoulli": "core.assignment",
+    "ClusterRandomization": "core.assignment",
+    "CompleteRandomization": "core.assignment",
+    "CustomDesign": "core.assignment",
+    "Effects": "core.effects",
+    "Network": "core.graph",
+}
+
+__all__ = [
+    "DataError",
+    "FitError",
+    "KnockonError",
+    "LimitError",
+    "OptionError",
+    "OverlapError",
+    "__version__",
+    *_HOMES,
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'knockon' has no attribute {name!r}")
+    return getattr(import_module(f"knockon.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from knockon.cli import main
+
+main()

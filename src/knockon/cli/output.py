@@ -1,0 +1,53 @@
+"""Results to standard output, and notes to standard error."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from knockon.cli.options import OutputFormat
+
+if TYPE_CHECKING:
+    from knockon.core.results import Result
+
+
+def emit(
+    result: "Result", *companions: "Result", output_format: OutputFormat, report: Path | None
+) -> None:
+    """Print a result and write its report. CSV holds the first result alone."""
+    results = (result, *companions)
+    if report is not None:
+        import knockon
+
+        knockon.report(*results, path=report)
+        tell(f"Wrote {report}")
+    if output_format is OutputFormat.table:
+        print(*results, sep="\n\n\n")
+    elif output_format is OutputFormat.json:
+        document = _as_json(result) | {"companions": [_as_json(other) for other in companions]}
+        print(json.dumps(document, indent=2, default=str, allow_nan=False))
+    else:
+        from knockon.tables import csv_text
+
+        print(csv_text(result.tidy()), end="")
+        for note in result.notes:
+            tell(f"Note: {note}")
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _as_json(result: "Result") -> dict[str, object]:
+    table = result.tidy().replace([float("inf"), -float("inf")], float("nan")).astype(object)
+    return {
+        "format_version": 1,
+        "title": result.title,
+        "finding": result.finding,
+        "table": table.where(table.notna(), None).to_dict("records"),
+        "facts": dict(result.facts),
+        "notes": result.notes,
+        "call": result.call.text,
+        "seed": result.call.seed,
+        "version": result.call.version,
+    }

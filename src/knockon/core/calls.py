@@ -1,0 +1,64 @@
+"""Recording the call that made a result, so that a report can reproduce it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ParamSpec, TypeVar
+
+from knockon.version import __version__
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Any)
+
+
+@dataclass(frozen=True)
+class Call:
+    text: str = ""
+    seed: int | None = None
+    version: str = __version__
+
+    def then(self, method: str, *arguments: object, **keywords: object) -> "Call":
+        """The call of a method on this call's result."""
+        parts = [*map(repr, arguments), *(f"{name}={value!r}" for name, value in keywords.items())]
+        return replace(self, text=f"{self.text}.{method}({', '.join(parts)})")
+
+
+def recorded(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a public function that returns a Result, to fill in the result's `call`."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        result = function(*args, **kwargs)
+        given = signature.bind(*args, **kwargs).arguments
+        parts = []
+        for name, value in given.items():
+            parameter, spelled = signature.parameters[name], _spell(name, value)
+            if parameter.kind is parameter.VAR_KEYWORD:
+                parts += [f"{key}={_spell(key, item)}" for key, item in value.items()]
+            elif parameter.kind is not parameter.KEYWORD_ONLY and spelled == name:
+                parts.append(name)
+            elif spelled != repr(parameter.default):
+                parts.append(f"{name}={spelled}")
+        seed = signature.parameters.get("seed")
+        call = Call(
+            text=f"ko.{function.__name__}({', '.join(parts)})",
+            seed=None if seed is None else given.get("seed", seed.default),
+        )
+        return replace(result, call=call)
+
+    return run
+
+
+def _spell(name: str, value: object) -> str:
+    """Options by their value; data by the argument's name, so that none reaches a report."""
+    if isinstance(value, str):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        names = all(isinstance(item, str) for item in value)
+        if not names and (len(value) > 25 or any(_spell(name, item) == name for item in value)):
+            return name
+    elif hasattr(value, "__len__") or hasattr(value, "call") or inspect.isroutine(value):
+        return " ".join(repr(value).split()) if hasattr(value, "get_params") else name
+    return " ".join(repr(value).split())

@@ -1,0 +1,153 @@
+"""Getting checked arrays out of a user's table."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Floats, Ints
+from knockon.errors import DataError, OptionError, listing, suggestion
+
+Table: TypeAlias = Any  # a pandas, polars or Arrow table
+
+_YES = frozenset({"1", "yes", "y", "true", "t", "treated", "treatment", "exposed"})
+_NO = frozenset({"0", "no", "n", "false", "f", "control", "untreated", "placebo", "unexposed"})
+
+
+def as_frame(data: Table, what: str = "table") -> pd.DataFrame:
+    """The table as pandas, refusing an empty one. The caller must not change it."""
+    if not isinstance(data, pd.DataFrame):
+        import narwhals
+
+        try:
+            wrapped = narwhals.from_native(data)
+        except TypeError:
+            raise DataError(
+                f"The {what} must be a pandas, polars or Arrow table, not a "
+                f"{type(data).__name__}. Read a file with ko.read_table."
+            ) from None
+        data = wrapped.lazy().collect().to_pandas()
+    if len(data) == 0:
+        raise DataError(f"The {what} has no rows.")
+    return data
+
+
+def as_names(names: str | Iterable[str] | None) -> list[str]:
+    """One name or several, as a list without repeats."""
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
+    """The named column, or level of the index."""
+    if not pd.api.types.is_scalar(name):
+        raise OptionError(f"{role} must be the name of a column, not a {type(name).__name__}.")
+    if name not in frame.columns:
+        if name in frame.index.names:
+            return pd.Series(frame.index.get_level_values(name), frame.index, name=name)
+        raise DataError(
+            f"There is no column {name!r} ({role}) in the table. {suggestion(name, frame.columns)}"
+        )
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise DataError(f"{values.shape[1]} columns are named {name!r}. Rename all but one.")
+    return values
+
+
+def require_complete(values: pd.Series, role: str) -> None:
+    missing = np.flatnonzero(values.isna().to_numpy())
+    if missing.size:
+        raise DataError(
+            f"Column {values.name!r} ({role}) is empty in {missing.size:,} of {len(values):,} "
+            f"rows (data rows {listing(missing + 1)}). Fill in or remove those rows."
+        )
+
+
+def numbers(values: pd.Series, role: str) -> Floats:
+    """A fresh float array, with NaN for missing. Text and infinities are refused."""
+    if values.dtype.kind in "Mmc":
+        raise DataError(f"Column {values.name!r} ({role}) must hold numbers, not {values.dtype}.")
+    if not pd.api.types.is_numeric_dtype(values):
+        parsed = pd.to_numeric(values.astype(object), errors="coerce")
+        text = values[parsed.isna().to_numpy() & values.notna().to_numpy()]
+        if len(text):
+            raise DataError(
+                f"Column {values.name!r} ({role}) must hold numbers, but has "
+                f"{listing(text.unique())}. Correct those cells, or empty them if missing."
+            )
+        values = parsed
+    result = values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    infinite = np.flatnonzero(np.isinf(result))
+    if infinite.size:
+        raise DataError(
+            f"Column {values.name!r} ({role}) is infinite in data rows {listing(infinite + 1)}. "
+            "Correct those cells, or empty them if missing."
+        )
+    return result
+
+
+def numbers_or_answers(values: pd.Series, role: str) -> Floats:
+    """Like `numbers`, and also reads yes/no and true/false as 1 and 0."""
+    if not pd.api.types.is_numeric_dtype(values):
+        codes, words = _words(values)
+        if set(words) <= _YES | _NO:
+            return np.array([*(word in _YES for word in words), np.nan])[codes]
+    return numbers(values, role)
+
+
+def indicator(values: pd.Series, role: str, treated: object = None) -> Floats:
+    """A complete two-valued column as 1 and 0. `treated` names the value that means 1."""
+    require_complete(values, role)
+    codes, words = _words(values)
+    distinct = sorted(set(words))
+    if treated is None and set(distinct) <= _YES | _NO:
+        is_one = np.array([word in _YES for word in words])
+        if len(distinct) == 1 or is_one.any() != is_one.all():
+            return is_one[codes].astype(np.float64)
+    if len(distinct) > 2:
+        raise DataError(
+            f"Column {values.name!r} ({role}) must have two values, but has {len(distinct):,}: "
+            f"{listing(values.unique())}. Recode it as 1 and 0, or keep the rows of two groups."
+        )
+    if treated is None and len(distinct) == 2:
+        remedy = "Name it with `treated`." if role == "treatment" else "Recode it as 1 and 0."
+        raise DataError(
+            f"Column {values.name!r} ({role}) has the values {listing(values.unique())}, and it "
+            f"is not obvious which one means yes. {remedy}"
+        )
+    wanted = distinct[0] if treated is None else _word(treated)
+    if wanted not in distinct:
+        raise DataError(
+            f"treated is {treated!r}, but column {values.name!r} has only "
+            f"{listing(values.unique())}."
+        )
+    return np.array([word == wanted for word in words], dtype=np.float64)[codes]
+
+
+def probabilities(values: pd.Series, role: str) -> Floats:
+    require_complete(values, role)
+    result = numbers_or_answers(values, role)
+    outside = result[(result < 0) | (result > 1)]
+    if outside.size:
+        raise DataError(
+            f"Column {values.name!r} ({role}) must lie between 0 and 1, but has {listing(outside)}."
+        )
+    return result
+
+
+def group_codes(values: pd.Series, role: str) -> tuple[Ints, pd.Index]:
+    """Codes from 0 and their labels, sorted so that row order does not matter."""
+    require_complete(values, role)
+    codes, labels = pd.factorize(values, sort=True)
+    return codes.astype(np.int64), pd.Index(labels, name=values.name)
+
+
+def _words(values: pd.Series) -> tuple[Ints, list[str]]:
+    codes, distinct = pd.factorize(values)
+    return codes, [_word(value) for value in distinct]
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower().removesuffix(".0")

@@ -1,0 +1,154 @@
+"""Estimated effects with their intervals: the one result type of every estimator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import stdtr, stdtrit
+
+from knockon.arrays import Floats
+from knockon.core.results import Result, format_number
+from knockon.core.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SOUND = "sound"
+WITHHELD = "withheld"
+EXTRAPOLATED = "extrapolated"
+NO_INTERVAL = "no interval"
+
+_VALUES = ["estimate", "std_error", "conf_low", "conf_high", "p_value", "status", "reason"]
+_ROWS_IN_FINDING = 3
+
+
+def effect_table(
+    terms: Sequence[str],
+    estimates: ArrayLike,
+    std_errors: ArrayLike,
+    *,
+    level: float,
+    dof: ArrayLike = np.inf,
+    status: str | Sequence[str] = SOUND,
+    **keys: Any,
+) -> pd.DataFrame:
+    """The tidy table, with t intervals. `keys` are columns that tell one term's rows apart."""
+    estimate, error = (np.atleast_1d(np.asarray(v, dtype=float)) for v in (estimates, std_errors))
+    freedom = np.minimum(dof, 1e12)
+    margin = stdtrit(freedom, (1 + level) / 2) * error
+    with np.errstate(divide="ignore", invalid="ignore"):
+        p_value = 2 * stdtr(freedom, -np.abs(estimate / error))
+    return pd.DataFrame(
+        {
+            "term": list(terms),
+            **keys,
+            "estimate": estimate,
+            "std_error": error,
+            "conf_low": estimate - margin,
+            "conf_high": estimate + margin,
+            "p_value": p_value,
+            "status": status,
+        }
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Effects(Result):
+    """A table of effects, with what they mean and what to know about them."""
+
+    _table: pd.DataFrame  # as from `effect_table`, with a `reason` column if a row needs one
+    level: float
+    outcome_name: str
+    headline: tuple[str, ...] = ()  # the terms that the finding states; by default all
+
+    def tidy(self) -> pd.DataFrame:
+        return self._table.copy()
+
+    @property
+    def finding(self) -> str:
+        table = self._table.assign(label=self._labels())
+        if self.headline:
+            table = table[table["term"].isin(self.headline)]
+        phrases = [self._phrase(row) for row in table.head(_ROWS_IN_FINDING).itertuples()]
+        return f"On {self.outcome_name}, {'; '.join(phrases)}."
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        table = self._table
+        rows = list(table.itertuples())
+        shown = table[["term", *self._keys()]].map(_key_text)
+        shown["estimate"] = [format_number(row.estimate, row.std_error) for row in rows]
+        shown["std error"] = [format_number(row.std_error) for row in rows]
+        shown[f"{self.level * 100:g}% interval"] = [_interval(row) for row in rows]
+        shown["p"] = [_p_text(row.p_value) for row in rows]
+        if (table["status"] != SOUND).any():
+            shown["status"] = table["status"]
+        return {"Estimates": shown}
+
+    def plot(self) -> "Figure":
+        """The estimates with their intervals."""
+        from knockon.plots.estimates import plot_estimates
+
+        return plot_estimates(
+            self._table.assign(label=self._labels()), self.outcome_name, self.level
+        )
+
+    def _keys(self) -> list[str]:
+        return [name for name in self._table.columns if name not in ["term", *_VALUES]]
+
+    def _labels(self) -> list[str]:
+        labels = []
+        for row in self._table.to_dict("records"):
+            keys = [
+                _key_text(row[key]) if key == "group" else f"{key} {_key_text(row[key])}"
+                for key in self._keys()
+                if _key_text(row[key])
+            ]
+            labels.append(row["term"] + (f" ({', '.join(keys)})" if keys else ""))
+        return labels
+
+    def _phrase(self, row: Any) -> str:
+        name = row.term.upper() if row.term in ("ate", "att", "atc", "late") else row.term
+        noun = " effect" if name == row.term and name not in ("mean", "effect", "contrast") else ""
+        subject = f"the {name}{noun}{row.label.removeprefix(row.term)}"
+        if row.status == WITHHELD:
+            return f"{subject} is withheld for lack of support"
+        interval = _interval(row)
+        details = [f"{self.level * 100:g}% interval {interval}" if interval else NO_INTERVAL]
+        if row.status == EXTRAPOLATED:
+            details.append(EXTRAPOLATED)
+        return f"{subject} is {format_number(row.estimate, row.std_error)} ({', '.join(details)})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WeightedEffects(Effects):
+    """An estimate that is a weighted sum of outcomes, and so has a balance to check."""
+
+    sample: Sample  # in the order of the user's table
+    method: str  # a short name for legends, such as "AIPW"
+    estimand: str
+
+    @property
+    def outcome_weights(self) -> Floats:
+        """One for each row of the table, such that `weights @ outcome` is the estimate."""
+        raise NotImplementedError
+
+
+def _interval(row: Any) -> str:
+    if np.isnan(row.conf_low):
+        return ""
+    return " to ".join(format_number(end, row.std_error) for end in (row.conf_low, row.conf_high))
+
+
+def _p_text(p_value: float) -> str:
+    if np.isnan(p_value):
+        return ""
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def _key_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

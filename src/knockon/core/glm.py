@@ -1,0 +1,152 @@
+"""Least squares and logistic regression, with the influence of each row on the fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from knockon.arrays import Floats, Ints
+from knockon.errors import FitError
+
+_COLLINEAR = 1e-10  # the share of a column's variation that earlier columns must leave
+_BLOCK_CELLS = 1 << 17
+_WARM_START_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Glm:
+    """A fit. The design matrix is the caller's, and its first column is the intercept."""
+
+    coefficients: Floats  # zero for a column that was dropped as collinear
+    inverse_information: Floats  # zero in that column's row and column
+    logistic: bool
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(np.diag(self.inverse_information)))
+
+    def mean(self, index: Floats) -> Floats:
+        return expit(index) if self.logistic else index
+
+    def predict(self, design: Floats) -> Floats:
+        return self.mean(design @ self.coefficients)
+
+    def slope(self, mean: Floats) -> Floats:
+        """The derivative of the mean in the linear index."""
+        return mean * (1 - mean) if self.logistic else np.ones_like(mean)
+
+    def sensitivity(self, design: Floats, gradient: Floats) -> Floats:
+        """How far a function of the coefficients moves for a unit of each row's weighted residual.
+
+        Times weight and residual, this is the row's influence on the function through the fit.
+        """
+        return design @ (self.inverse_information @ gradient)
+
+
+def with_intercept(features: Floats) -> Floats:
+    design = np.empty((features.shape[0], features.shape[1] + 1), order="F")
+    design[:, 0] = 1
+    design[:, 1:] = features
+    return design
+
+
+def fit_glm(
+    design: Floats,
+    target: Floats,
+    *,
+    logistic: bool,
+    weights: Floats | None = None,
+    penalty: float = 0.0,
+) -> Glm:
+    """Maximise the log likelihood less `penalty / 2` times the sum of squared slopes.
+
+    Columns should be roughly centred. One that earlier columns explain is dropped. Rows of weight
+    zero are ignored, missing targets included, so a subset needs no copy.
+    """
+    weights = np.ones(len(target)) if weights is None else weights
+    target = np.where(weights > 0, target, 0.0)
+    gram = weighted_gram(design, weights)
+    kept = independent_columns(gram)
+    ridge = np.full(design.shape[1], penalty)
+    ridge[0] = 0
+    if not logistic:
+        inverse = _invert(gram + np.diag(ridge), kept)
+        coefficients = inverse @ (design.T @ (weights * target))
+        # One step of refinement wins back the digits that the normal equations lose.
+        residual = weights * (target - design @ coefficients)
+        coefficients += inverse @ (design.T @ residual - ridge * coefficients)
+        return Glm(coefficients, inverse, logistic=False)
+    start = np.zeros(design.shape[1])
+    if len(target) > max(_WARM_START_ROWS, 2000 * len(start)):
+        few = np.asfortranarray(design[::16]), target[::16], weights[::16]
+        start = _newton(*few, ridge + 0.01, kept, start, tolerance=1.0).coefficients
+    return _newton(design, target, weights, ridge, kept, start, tolerance=1e-11)
+
+
+def weighted_gram(design: Floats, weights: Floats) -> Floats:
+    """X'WX, in blocks that stay in cache."""
+    rows = max(2048, _BLOCK_CELLS // design.shape[1])
+    root = np.sqrt(weights)[:, None]
+    gram = np.zeros((design.shape[1], design.shape[1]))
+    for start in range(0, len(design), rows):
+        block = design[start : start + rows] * root[start : start + rows]
+        gram += block.T @ block
+    return gram
+
+
+def independent_columns(gram: Floats) -> Ints:
+    """The columns that earlier ones do not explain, by a Cholesky factor that skips the rest."""
+    factor = np.zeros_like(gram)
+    kept: list[int] = []
+    for position in range(len(gram)):
+        earlier = factor[: len(kept), position:]
+        remainder = gram[position, position:] - earlier[:, 0] @ earlier
+        if remainder[0] > _COLLINEAR * gram[position, position]:
+            factor[len(kept), position:] = remainder / np.sqrt(remainder[0])
+            kept.append(position)
+    return np.array(kept, dtype=np.int64)
+
+
+def _newton(
+    design: Floats,
+    target: Floats,
+    weights: Floats,
+    ridge: Floats,
+    kept: Ints,
+    coefficients: Floats,
+    tolerance: float,
+) -> Glm:
+    def loss(index: Floats, coefficients: Floats) -> float:
+        softplus = np.maximum(index, 0) + np.log1p(np.exp(-np.abs(index)))
+        return weights @ (softplus - target * index) + ridge @ coefficients**2 / 2
+
+    index = design @ coefficients
+    current = loss(index, coefficients)
+    for _ in range(200):
+        mean = expit(index)
+        score = design.T @ (weights * (target - mean)) - ridge * coefficients
+        curvature = weights * np.maximum(mean * (1 - mean), 1e-12)
+        inverse = _invert(weighted_gram(design, curvature) + np.diag(ridge), kept)
+        step = inverse @ score
+        if score @ step < tolerance:
+            return Glm(coefficients + step, inverse, logistic=True)
+        for _ in range(40):
+            index = design @ (coefficients + step)
+            reached = loss(index, coefficients + step)
+            if reached <= current * (1 + 1e-12):
+                break
+            step /= 2
+        coefficients, current = coefficients + step, reached
+    raise FitError(
+        "A logistic model did not converge: some covariates separate its two classes. "
+        "Merge rare categories, or leave out covariates that decide the column on their own."
+    )
+
+
+def _invert(information: Floats, kept: Ints) -> Floats:
+    block = np.ix_(kept, kept)
+    scale = np.sqrt(np.diag(information)[kept])
+    scales = np.outer(scale, scale)
+    inverse = np.zeros_like(information)
+    inverse[block] = np.linalg.inv(information[block] / scales + 1e-14 * np.eye(len(kept))) / scales
+    return inverse
