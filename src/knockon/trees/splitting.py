@@ -27,10 +27,10 @@ LEAST_SHARE = 0.05
 HIGH = 1 << 32
 SIGN_BITS = -(1 << 63) | (1 << 31)
 SCORE_TOTAL = float(1 << 44)
-# A later cut must win by more than rounding, so ties fall the same way in any units.
-CLEAR_WIN = 1 + 1e-7
+# Gains are cut down to whole numbers too, so that ties fall the same way in any units.
+GAIN_UNIT = (1 << 30) / SCORE_TOTAL**2
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 
 
 @kernel
@@ -47,8 +47,8 @@ def choose_splits(
     rows = np.empty(size, np.uint32)
     spare = np.empty(size, np.uint32)
     pulls = np.empty(size, np.float64)
-    tallies = np.empty((size, 2), np.int64)
-    bins = np.empty((MOST_BINS + 1, 2), np.int64)
+    tallies = np.empty((2, size), np.int64)
+    bins = np.zeros((4, MOST_BINS + 1), np.int64)
     columns = np.empty(width, np.uint32)
     for i in range(size):
         rows[i] = i
@@ -63,7 +63,7 @@ def choose_splits(
         start, stop = pending[waiting, 0], pending[waiting, 1]
         parent, side = pending[waiting, 2], pending[waiting, 3]
         node = rows[start:stop]
-        best, best_column, best_cut = 0.0, -1, 0
+        best, best_column, best_cut = 0, np.int64(-1), np.int64(0)
         least = most = 0
         if len(node) >= (4 * leaf_size if causal else leaf_size + 1):
             counts = _score(values, node, causal, pulls, tallies)
@@ -74,10 +74,8 @@ def choose_splits(
             for j in range(candidate_counts[pick]):
                 state, pick = _draw(state, width - j)
                 columns[j], columns[j + pick] = columns[j + pick], columns[j]
-                gain, cut = _best_cut(
-                    codes, columns[j], node, tallies, least, most, best, spare, bins
-                )
-                if cut >= 0:
+                gain, cut = _best_cut(codes, columns[j], node, tallies, least, most, spare, bins)
+                if gain > best:
                     best, best_column, best_cut = gain, columns[j], cut
         if best_column < 0:
             child = ~leaf_count
@@ -138,13 +136,13 @@ def _score(values: Floats, node: Ints, causal: bool, pulls: Floats, tallies: Int
         residual = values[node[i], 1] - outcome_mean - slope * dose
         pulls[i] = values[node[i], 0] * residual * (dose if causal else 1.0)
         pull_total += abs(pulls[i])
-        tallies[i, 1] = 1 + (dose > 0) * (HIGH - 1)
-        counts += tallies[i, 1]
+        tallies[1, i] = 1 + (dose > 0) * (HIGH - 1)
+        counts += tallies[1, i]
     if not pull_total > 1e-13 * magnitude:
         return 0
     scale = SCORE_TOTAL / pull_total
     for i in range(len(node)):
-        tallies[i, 0] = np.int64(pulls[i] * scale)
+        tallies[0, i] = np.int64(pulls[i] * scale)
     return counts
 
 
@@ -168,50 +166,50 @@ def _best_cut(
     tallies: Ints,
     least: int,
     most: int,
-    best: float,
     gathered: Ints,
     bins: Ints,
-) -> tuple[float, int]:
-    """The gain and code of the column's best cut, or a code of -1 if none beats `best`."""
+) -> tuple[int, int]:
+    """The gain and code of the column's best cut. The gain is 0 if no cut is allowed."""
     size = len(node)
-    lowest, highest = 1 << 16, 0
     for i in range(size):
-        code = np.int64(codes[node[i], column])
-        gathered[i] = code
-        lowest = code if code < lowest else lowest
-        highest = code if code > highest else highest
-    span = highest - lowest
+        gathered[i] = codes[node[i], column]
+    low, high = np.uint32(1 << 16), np.uint32(0)
+    for i in range(size):
+        low = gathered[i] if gathered[i] < low else low
+        high = gathered[i] if gathered[i] > high else high
+    lowest, span = np.int64(low), np.int64(high - low)
     if span == 0:
-        return best, -1
+        return 0, 0
 
     count = FEWEST_BINS + size // ROWS_PER_BIN
     count = count if count < MOST_BINS else MOST_BINS
     count = count if count < span else span
-    for b in range(count + 1):
-        bins[b, 0] = bins[b, 1] = 0
     # Rounding up leaves the lowest value a bin of its own: it is often zero, or missing.
     scale = np.int64(np.uint64(count << 32) // np.uint64(span))
     shift = HIGH - 1 - lowest * scale
     for i in range(size):
         place = np.uint64(gathered[i] * scale + shift) >> np.uint64(32)
-        score, tally = tallies[i, 0], tallies[i, 1]
-        bins[place, 0] += score
-        bins[place, 1] += tally
+        score, tally = tallies[0, i], tallies[1, i]
+        bins[0, place] += score
+        bins[1, place] += tally
 
-    best_bin = -1
     left_score = left_counts = 0
+    for b in range(count + 1):
+        left_score += bins[0, b]
+        left_counts += bins[1, b]
+        bins[0, b] = bins[1, b] = 0
+        bins[2, b], bins[3, b] = left_score, left_counts
+    best = 0
+    unit = size * GAIN_UNIT
     for b in range(count):
-        left_score += bins[b, 0]
-        left_counts += bins[b, 1]
+        left_counts = bins[3, b]
         left = (left_counts & (HIGH - 1)) + (left_counts >> 32)
         allowed = ((left_counts - least) | (most - left_counts)) & SIGN_BITS == 0
-        score = float(left_score * allowed)
-        pairs = float(left * (size - left))
-        if score * score > best * pairs:
-            best, best_bin = CLEAR_WIN * score * score / pairs, b
-    if best_bin < 0:
-        return best, -1
-    return best, lowest + (best_bin << 32) // scale
+        score = float(bins[2, b] * allowed)
+        gain = np.int64(unit * score * score / float(left * (size - left)))
+        key = gain * MOST_BINS + b
+        best = key if key > best else best
+    return best // MOST_BINS, lowest + (best % MOST_BINS << 32) // scale
 
 
 @kernel
