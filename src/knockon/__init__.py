@@ -14,6 +14,9 @@ _HOMES = {
     "CustomDesign": "core.assignment",
     "Effects": "core.effects",
     "Network": "core.graph",
+    "read_network": "tables",
+    "read_table": "tables",
+    "write_table": "tables",
 }
 
 __all__ = [

@@ -1,0 +1,95 @@
+"""A block of text cells: what a delimited file and a worksheet have in common."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.arrays import Flags, Ints
+
+Cells: TypeAlias = pa.ChunkedArray
+Rows: TypeAlias = Sequence[Sequence[str]]
+
+
+class FileWarning(UserWarning):
+    """Part of a file was left out, or was read in one of two possible ways."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Trimmed text, with '' for an empty cell, and enough of its origin to point at a cell."""
+
+    origin: str
+    columns: list[Cells]
+    row_numbers: Ints  # as an editor or a spreadsheet shows them
+    separator: str | None = None  # None for a worksheet
+    stored_fractions: frozenset[int] = frozenset()  # columns whose decimal points are our own
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def row(self, position: int) -> list[str]:
+        return [column[position].as_py() for column in self.columns]
+
+    def place(self, position: int) -> str:
+        return f"{self.origin}, row {self.row_numbers[position]}"
+
+    def rows_holding(self, allowed: Sequence[Sequence[str]]) -> Flags:
+        """The rows in which each column holds one of the values allowed for it."""
+        found = np.ones(len(self), dtype=bool)
+        for cells, values in zip(self.columns, allowed, strict=True):
+            found &= np.logical_or.reduce([flags(pc.equal(cells, value)) for value in values])
+            if not found.any():
+                break
+        return found
+
+    def between(self, start: int, stop: int | None = None) -> "Grid":
+        columns = [column[start:stop] for column in self.columns]
+        return replace(self, columns=columns, row_numbers=self.row_numbers[start:stop])
+
+    def only(self, positions: list[int]) -> "Grid":
+        stored = frozenset(new for new, j in enumerate(positions) if j in self.stored_fractions)
+        return replace(self, columns=[self.columns[j] for j in positions], stored_fractions=stored)
+
+    def without(self, unwanted: Flags) -> "Grid":
+        if not unwanted[1:].any():  # a slice copies nothing
+            return self.between(int(unwanted[:1].sum()))
+        columns = [column.filter(~unwanted) for column in self.columns]
+        return replace(self, columns=columns, row_numbers=self.row_numbers[~unwanted])
+
+
+def columns_of(rows: Rows) -> list[Cells]:
+    """Rows of any length as trimmed columns of one length."""
+    return [
+        trimmed(pa.chunked_array([pa.array(cells, pa.string())]))
+        for cells in zip_longest(*rows, fillvalue="")
+    ]
+
+
+def trimmed(cells: Cells) -> Cells:
+    return pc.utf8_trim_whitespace(cells)
+
+
+def flags(mask: pa.ChunkedArray) -> Flags:
+    return np.array(mask.fill_null(False), dtype=bool)
+
+
+def matching(cells: Cells, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def all_match(cells: Cells, pattern: str) -> bool:
+    """Whether every value matches. Most columns that fail do so early, so look there first."""
+    return all(
+        pc.all(matching(part, pattern), min_count=0).as_py() for part in (cells[:200], cells)
+    )
+
+
+def note(message: str) -> None:
+    """Tell the user of something that was left out or decided for them."""
+    warnings.warn(message, FileWarning, stacklevel=2)
