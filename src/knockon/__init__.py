@@ -16,6 +16,7 @@ _HOMES = {
     "Network": "core.graph",
     "read_network": "tables",
     "read_table": "tables",
+    "report": "reporting",
     "write_table": "tables",
 }
 

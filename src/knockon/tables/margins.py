@@ -49,7 +49,8 @@ def _footer_kind(grid: Grid, ids: Collection[int]) -> str | None:
             if not (labelled or sums[-1]):
                 return None
     # With no label, chance is ruled out by several sums, or by a gap where the label would be.
-    if any(sums) and (labelled or (len(sums) > 1 and len(grid) > 4) or _has_new_gap(grid, -1)):
+    beyond_chance = len(grid) > 4 and any(sums) and (len(sums) > 1 or _has_new_gap(grid, -1))
+    if beyond_chance or (labelled and any(sums)):
         return "a row of totals"
     return None
 

@@ -24,7 +24,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     Text that a spreadsheet would run as a formula stays text, and `read_table` restores it.
     """
     write = table_writer(path)
-    with replacing(path) as scratch:
+    with replacing(Path(path).expanduser()) as scratch:
         write(frame, scratch)
 
 

@@ -1,0 +1,80 @@
+"""One self-contained HTML page for any results."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from knockon.core.files import replacing
+from knockon.core.results import Result
+from knockon.errors import OptionError
+from knockon.reporting.images import data_url
+
+_NUMERIC = re.compile(r"[-+<>\u2212]?(\d[\d,.e+%-]*|inf)(x| to \S+)?")
+
+
+@dataclass(frozen=True)
+class _Table:
+    caption: str
+    header: list[str]
+    rows: list[tuple[str, ...]]
+    numeric: list[bool]
+
+
+def report(*results: Result, path: str | os.PathLike[str], title: str | None = None) -> Path:
+    """Write results to one HTML page, which needs no other file and no connection.
+
+    Args:
+        results: What knockon's estimators, designs and diagnostics return.
+        path: The file to write, whole or not at all. It is returned.
+        title: The page's heading; by default the first result's title.
+    """
+    file = Path(path).expanduser()
+    if not results:
+        raise OptionError("A report needs at least one result.")
+    for result in results:
+        if not isinstance(result, Result):
+            raise OptionError(
+                f"A report takes results, such as that of ko.aipw, not a {type(result).__name__}."
+            )
+    if file.exists() and file.suffix.lower() not in (".html", ".htm"):
+        raise OptionError(f"A report would replace {file.name}. Give it a name that ends in .html.")
+    page = _render(results, title or results[0].title)
+    with replacing(file) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return file
+
+
+def _render(results: tuple[Result, ...], title: str) -> str:
+    pages = Environment(
+        loader=PackageLoader("knockon.reporting", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["prose"] = _prose
+    sections = [
+        {
+            "result": result,
+            "tables": [_table(*item) for item in result.tables().items()],
+            "figures": {caption: data_url(figure) for caption, figure in result.figures().items()},
+        }
+        for result in results
+    ]
+    return pages.get_template("report.html").render(title=title, sections=sections)
+
+
+def _table(caption: str, table: pd.DataFrame) -> _Table:
+    columns = [["" if pd.isna(cell) else str(cell) for cell in cells] for _, cells in table.items()]
+    numeric = [all(_NUMERIC.fullmatch(cell) for cell in cells if cell) for cells in columns]
+    return _Table(caption, list(map(str, table)), list(zip(*columns, strict=True)), numeric)
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text, in which an option named between backticks is set as code."""
+    return Markup(re.sub(r"`([\w.=-]+)`", r"<code>\1</code>", escape(text)))
