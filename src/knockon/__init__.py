@@ -14,6 +14,8 @@ _HOMES = {
     "CustomDesign": "core.assignment",
     "Effects": "core.effects",
     "Network": "core.graph",
+    "causal_clustering": "design.clustering",
+    "cluster_effect": "design.effect",
     "read_network": "tables",
     "read_table": "tables",
     "report": "reporting",

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
+from knockon.core.graph import compact
 from knockon.design import kernels
 from knockon.parallel import map_chunks
 
@@ -34,10 +35,9 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, influence: sparse.csr_array) -> "Graph":
         """The graph whose cut equals the sum of `influence` over pairs in different clusters."""
-        ties = sparse.csr_array(influence + influence.T)
+        ties = compact(influence + influence.T)
         n = ties.shape[0]
-        indptr, indices = (a.astype(np.int32, copy=False) for a in (ties.indptr, ties.indices))
-        return cls(indptr, indices, ties.data, np.full(n, 1 / n))
+        return cls(ties.indptr, ties.indices, ties.data, np.full(n, 1 / n))
 
     def singletons(self) -> Ints:
         return np.arange(len(self.sizes), dtype=np.int32)

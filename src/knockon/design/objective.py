@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
+from knockon.core.graph import compact, entry_rows, with_values
 from knockon.design.multilevel import Graph, minimise, sweep
 from knockon.errors import LimitError, require_choice
 
@@ -17,31 +18,36 @@ REWEIGHTINGS = 4
 def neighbour_shares(adjacency: sparse.csr_array, radius: int) -> sparse.csr_array:
     """Row i holds each neighbour's share of the spillover that reaches i. Isolates' are empty."""
     require_choice("radius", radius, (1, 2))
-    ties = sparse.csr_array(adjacency, dtype=float)
-    if radius == 2:
-        ties = within_two_steps(ties)
-    strength = np.repeat(ties.sum(axis=1), np.diff(ties.indptr))
-    return sparse.csr_array((ties.data / strength, ties.indices, ties.indptr), shape=ties.shape)
+    ties = adjacency if radius == 1 else within_two_steps(adjacency)
+    return with_values(ties, ties.data / ties.sum(axis=1)[entry_rows(ties)])
 
 
 def within_two_steps(ties: sparse.csr_array) -> sparse.csr_array:
     """Add a tie between units two steps apart, as strong as the average tie on the way."""
-    paths = np.square(np.diff(ties.indptr), dtype=float).sum()
+    paths = np.diff(ties.indptr)[ties.indices].sum(dtype=float)
     if paths > MOST_TWO_STEP_PATHS:
         raise LimitError(
-            f"This network has {paths:,.0f} paths of two steps, and the limit for radius=2 is "
-            f"{MOST_TWO_STEP_PATHS:,}. Use radius=1, or leave out the largest hubs."
+            f"This network has {paths:,.0f} paths of two steps, and the limit for `radius` 2 is "
+            f"{MOST_TWO_STEP_PATHS:,}. Use `radius` 1, or leave out the largest hubs."
         )
     linked = ties.sign()
-    first_steps = ties @ linked
-    far = (first_steps + first_steps.T).multiply((linked @ linked).power(-1)) / 2
+    far = linked @ linked
+    if np.ptp(ties.data if ties.nnz else [1]) == 0:
+        far = far.sign() * ties.data.max(initial=0)
+    else:
+        far = (ties @ linked + linked @ ties).multiply(far.power(-1)) / 2
     near = linked + sparse.eye_array(ties.shape[0])
-    return sparse.csr_array(far - far.multiply(near) + ties)
+    return compact(far - far.multiply(near) + ties)
 
 
 def size_term(labels: Ints) -> float:
     """S: the chance that two units drawn with replacement share a cluster."""
     return float(np.square(np.bincount(labels) / len(labels)).sum())
+
+
+def renumbered(labels: Ints) -> Ints:
+    """The same clusters, numbered from zero without gaps."""
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
 class Objective:
@@ -64,10 +70,26 @@ class Objective:
 
     @cached_property
     def mean_shares(self) -> sparse.csr_array:
+        if len(self.shares) == 1:
+            return self.shares[0]
         return sparse.csr_array(sum(w * s for w, s in zip(self.weights, self.shares, strict=True)))
 
     def singletons(self) -> Ints:
         return self.graphs[0].singletons()
+
+    def closest_pair(self) -> Ints:
+        """Individuals, but for the two with the strongest tie: the first cluster worth making."""
+        labels = self.singletons()
+        graph = self.tangent(labels)
+        if len(graph.weights):
+            tie = graph.weights.argmax()
+            labels[graph.indices[tie]] = np.searchsorted(graph.indptr, tie, side="right") - 1
+        return renumbered(labels)
+
+    def highest_xi(self) -> float:
+        """A value of xi at which no tie is worth keeping inside a cluster."""
+        strongest = max(graph.weights.max(initial=0) for graph in self.graphs)
+        return max(float(strongest) * self.units**2, 1.0)
 
     def cut_share(self, labels: Ints) -> float:
         """b, or its root mean square over the networks."""

@@ -45,6 +45,7 @@ class Coefficient:
     std_error: float
     freedom: float
     weights: Floats
+    residuals: Floats
 
 
 def extend_basis(basis: Floats, columns: Floats) -> Floats:
@@ -79,6 +80,7 @@ def treatment_coefficient(
         std_error=float(np.linalg.norm(clusters.sums(adjusted * residuals))),
         freedom=degrees_of_freedom(basis, adjusted, residuals, clusters),
         weights=weights,
+        residuals=residuals,
     )
 
 

@@ -5,20 +5,23 @@ import warnings
 import numpy as np
 
 from knockon.arrays import Floats, Ints
-from knockon.design.objective import Objective
+from knockon.design.objective import Objective, renumbered
 from knockon.errors import FitError, LimitError, OptionError
 
 MOST_NODES = 1000
 ROUNDINGS = 60
 
 
+def require_small(units: int) -> None:
+    if units > MOST_NODES:
+        raise LimitError(
+            f"The sdp solver takes at most {MOST_NODES:,} units, and there are {units:,}. "
+            "Use the default solver."
+        )
+
+
 def relax_and_round(objective: Objective, xi: float, seed: int) -> tuple[Ints, float]:
     """A clustering, and a value below which no clustering's objective can fall."""
-    if objective.units > MOST_NODES:
-        raise LimitError(
-            f"solver='sdp' takes at most {MOST_NODES:,} nodes, and this network has "
-            f"{objective.units:,}. Use the default solver."
-        )
     together, bound = relax(objective, xi)
     return round_by_k_means(objective, together, xi, seed), bound
 
@@ -28,7 +31,7 @@ def relax(objective: Objective, xi: float) -> tuple[Floats, float]:
     try:
         import cvxpy as cp
     except ImportError:
-        raise OptionError("solver='sdp' needs cvxpy: pip install 'knockon[sdp]'.") from None
+        raise OptionError("The sdp solver needs cvxpy: pip install 'knockon[sdp]'.") from None
 
     n = objective.units
     influences = [(matrix + matrix.T).toarray() / 2 for matrix in objective.influences()]
@@ -50,7 +53,8 @@ def relax(objective: Objective, xi: float) -> tuple[Floats, float]:
     slack = xi / n**2 - linear - np.diag(on_diagonal) - (on_entries + on_entries.T) / 2
     constant = linear.sum() - objective.weights @ touch**2 + on_diagonal.sum()
     rounding_error = 1e-12 * (1 + xi)
-    return together.value, float(constant + n * np.linalg.eigvalsh(slack)[0] - rounding_error)
+    bound = constant + n * np.linalg.eigvalsh(slack)[0] - rounding_error
+    return np.asarray(together.value), float(bound)
 
 
 def round_by_k_means(objective: Objective, together: Floats, xi: float, seed: int) -> Ints:
@@ -66,5 +70,5 @@ def round_by_k_means(objective: Objective, together: Floats, xi: float, seed: in
             # Fewer distinct points than K is expected, and gives fewer clusters.
             warnings.simplefilter("ignore", ConvergenceWarning)
             labels = KMeans(count, n_init=2, random_state=seed).fit_predict(points[:, :count])
-        found.append(np.unique(labels, return_inverse=True)[1].astype(np.int32))
+        found.append(renumbered(labels))
     return min(found, key=lambda labels: objective.value(labels, xi))
