@@ -77,4 +77,4 @@ def _table(caption: str, table: pd.DataFrame) -> _Table:
 
 def _prose(text: str) -> Markup:
     """Escaped text, in which an option named between backticks is set as code."""
-    return Markup(re.sub(r"`([\w.=-]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([\w.=-]+)`", r"<code>\1</code>", str(escape(text))))

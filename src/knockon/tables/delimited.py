@@ -20,33 +20,37 @@ from knockon.tables.limits import MOST_BYTES, require_size, require_width
 
 # In order of preference: a comma may be a decimal mark, and a space part of a name.
 SEPARATORS = ("\t", ";", "|", ",", " ")
-_HEAD_CHARACTERS = 1 << 18
+_HEAD_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 24
 
 
 def read_delimited(path: Path, wanted: Sequence[str], encoding: str, separator: str | None) -> Grid:
     if separator is not None and len(separator.encode()) != 1:
         raise OptionError(f"separator must be one character, such as ';', not {separator!r}.")
-    text = _read_text(path, encoding)
-    if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', text):  # Excel's own hint
-        separator, text = separator or declared[1], text[declared.end() - 1 :]
-    head = text[: text.find("\n", _HEAD_CHARACTERS) + 1 or None]
+    content = _read_utf8(path, encoding)
+    head = content[: content.find(b"\n", _HEAD_BYTES) + 1 or None].decode()
+    hint = re.match(r'"?sep=([!-~\t ])"?[,;\t]*(?=\n)', head)  # Excel's own
+    if hint:
+        separator, head = separator or hint[1], head[hint.end() :]
+    if not head.strip():
+        raise DataError(f"{path.name} is empty.")
     separator = separator or _choose_separator(head, wanted)
     rows, ends = _head_rows(head, separator)
     start = first_row(rows, wanted)
-    skipped = ends[start - 1] if start else 0
-    body = text.split("\n", skipped)[-1].rstrip("\n")
-    if not body.strip():
-        raise DataError(f"{path.name} is empty.")
-    width = len(rows[start])
+    skipped, width = ends[start - 1] if start else 0, len(rows[start])
     require_width(width, path.name)
-    columns = _split_regular(body, separator, width)
+    for _ in range(skipped):
+        del content[: content.index(b"\n") + 1]
+    while content.endswith(b"\n"):
+        content.pop()
+    columns = _split_regular(content, separator, width)
     if columns is None:
-        columns = _split_irregular(body, separator, width, path.name, skipped)
+        columns = _split_irregular(content.decode(), separator, width, path.name, skipped)
     return Grid(path.name, columns, np.arange(len(columns[0])) + skipped + 1, separator)
 
 
-def _read_text(path: Path, encoding: str) -> str:
+def _read_utf8(path: Path, encoding: str) -> bytearray:
+    """The file's text as UTF-8, which is what Arrow reads, with one kind of line end."""
     content = bytearray()
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
@@ -61,10 +65,13 @@ def _read_text(path: Path, encoding: str) -> str:
             f"{path.name} is not {encoding} text. Save it as UTF-8, or set `encoding`: "
             "cp1252 for Western European Windows, utf-16 for Excel's Unicode text."
         ) from None
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
-    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\0", "")
+    if encoding != "utf-8":
+        content = bytearray(text, "utf-8")
+    # Besides line ends: a byte-order mark, the NULs of fixed-width exports, and DOS's Ctrl-Z.
+    for old, new in (("\r\n", "\n"), ("\r", "\n"), ("\ufeff", ""), ("\0", ""), ("\x1a", "")):
+        if old[0] in text:
+            content = content.replace(old.encode(), new.encode())
+    return content
 
 
 def _head_rows(head: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -99,12 +106,12 @@ def _choose_separator(head: str, wanted: Sequence[str]) -> str:
     return max(present, key=merit)
 
 
-def _split_regular(body: str, separator: str, width: int) -> list[Cells] | None:
+def _split_regular(content: bytearray, separator: str, width: int) -> list[Cells] | None:
     """The quick way, for one row a line and one width throughout. Otherwise None."""
-    if '"' in body and separator != " " and f'{separator} "' in body:
+    quoted = b'"' in content
+    if quoted and separator != " " and f'{separator} "'.encode() in content:
         return None
     names = [str(j) for j in range(width)]
-    content = body.encode()
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
@@ -117,9 +124,11 @@ def _split_regular(body: str, separator: str, width: int) -> list[Cells] | None:
     except pa.ArrowInvalid:
         return None
     # Arrow lets a stray quote swallow the lines after it.
-    if '"' in body and len(table) != content.count(b"\n") + 1:
+    if quoted and len(table) != content.count(b"\n") + 1:
         return None
-    return [trimmed(column) for column in table.columns]
+    spaces = {b" ", b"\t"} - {separator.encode()}
+    padded = any(space in content for space in spaces) or not content.isascii()
+    return [trimmed(column) if padded or quoted else column for column in table.columns]
 
 
 def _split_irregular(body: str, separator: str, width: int, name: str, skipped: int) -> list[Cells]:

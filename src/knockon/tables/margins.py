@@ -100,7 +100,9 @@ def _has_new_gap(grid: Grid, row: int, others: Flags | None = None) -> bool:
 def _refuse_summaries(grid: Grid) -> None:
     """Stop at a row labelled as a total that could not be proved one, or that is among the data."""
     for cells in grid.columns[:3]:
-        if pc.all(pc.less(cells, "A"), min_count=0).as_py():  # no word starts a cell
+        # Numbers, dates and most ids start or end with a digit, and need no slower search.
+        words = cells.filter(pc.greater_equal(cells, "A"))
+        if pc.all(pc.ascii_is_decimal(pc.utf8_slice_codeunits(words, -1)), min_count=0).as_py():
             continue
         labelled = flags(matching(cells, _SUMMARY))
         if not labelled.any() or labelled.all():

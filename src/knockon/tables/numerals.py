@@ -49,6 +49,12 @@ def plain_numbers(cells: Cells) -> Cells | None:
         return None
 
 
+def fractions(cells: Cells) -> Cells | None:
+    """The cells as floats, if all are plain and one near the top proves that '.' is the mark."""
+    proof = matching(cells[:200], r"-?(\d+\.(\d\d?|\d{4,})|0\.\d+)")
+    return plain_numbers(cells) if pc.any(proof).as_py() else None
+
+
 def possible_marks(cells: Cells) -> str:
     """The decimal marks under which every cell is a number."""
     return "".join(mark for mark, pattern in PATTERNS.items() if all_match(cells, pattern))

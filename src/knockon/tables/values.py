@@ -27,6 +27,7 @@ MISSING_NUMBER = [
 ]
 _EXACT_FLOATS = 2**53
 _FEW_LEVELS = 12
+_ROUNDED = r"\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)"
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ def id_values(grid: Grid, position: int, name: str) -> Cells:
     if all_match(present, r"-?\d+(\.0+)?"):  # a column with gaps is often saved as 7.0
         digits = pc.replace_substring_regex(present, r"\.0+$", "")
         return numerals.whole_numbers(digits) or digits
-    rounded = flags(matching(cells, r"\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)"))
-    if rounded.any():
-        row = int(rounded.argmax())
+    from_digit = cells.filter(pc.less(cells, "A"))
+    if flags(matching(from_digit, _ROUNDED)).any():
+        row = int(flags(matching(cells, _ROUNDED)).argmax())
         raise DataError(
             f"{grid.place(row)}: the id {cells[row].as_py()!r} in column {name!r} has been "
             "rounded by a spreadsheet. Export the ids again, with their column formatted as text."
@@ -106,6 +107,8 @@ def _examine(grid: Grid, position: int, name: str, decimal: str | None) -> _Colu
     cells = grid.columns[position]
     if (numbers := numerals.whole_numbers(cells)) is not None:
         return _Column(position, name, numbers, settled=True)
+    if (numbers := numerals.fractions(cells)) is not None and decimal != ",":
+        return _Column(position, name, numbers, ".", settled=True)
     present = _blanked(cells, MISSING_NUMBER)
     if present.null_count == len(present) and not all_match(cells, "[^a-z]*|nan|null|n/a"):
         return _Column(position, name, cells)
@@ -220,5 +223,9 @@ def _are_region_codes(text: Cells) -> bool:
 
 
 def _blanked(cells: Cells, words: list[str]) -> Cells:
+    shortest = pc.min(pc.binary_length(cells)).as_py() or 0
+    words = [word for word in words if len(word.encode()) >= shortest]
+    if not words:
+        return cells
     missing = pc.is_in(cells, pa.array(words))
     return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
