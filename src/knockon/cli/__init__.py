@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 
 from knockon.errors import KnockonError
 
@@ -10,9 +11,14 @@ def main() -> None:
     from knockon.cli.app import app
 
     try:
-        app(prog_name="knockon")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell(f"Note: {message}")  # type: ignore[assignment]
+            app(prog_name="knockon")
     except KnockonError as error:
-        # Messages quote an argument as `drop_unknown`; here it is --drop-unknown.
-        message = re.sub(r"`([a-z_]+)`", lambda m: "--" + m[1].replace("_", "-"), str(error))
-        print(f"knockon: {message}", file=sys.stderr)
+        _tell(f"knockon: {error}")
         sys.exit(2)
+
+
+def _tell(message: str) -> None:
+    # Messages quote an argument as `drop_unknown`; here it is --drop-unknown.
+    print(re.sub(r"`([a-z_]+)`", lambda m: "--" + m[1].replace("_", "-"), message), file=sys.stderr)

@@ -18,6 +18,7 @@ class OutputFormat(StrEnum):
 Data = Annotated[Path, Argument(help="The table: CSV, TSV, Excel, Parquet or Stata.")]
 Sheet = Annotated[str | None, Option(help="The sheet of an Excel table.")]
 Encoding = Annotated[str, Option(help="The encoding of text files.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if a file leaves it open.")]
 
 Outcome = Annotated[str, Option(help="The outcome's column.")]
 Treatment = Annotated[str, Option(help="The treatment's column.")]
