@@ -74,6 +74,11 @@ def test_ids_keep_their_zeros_and_digits(saved):
     assert set(network.nodes) == {"7", "007", long}
 
 
+def test_ids_that_differ_only_in_case_are_pointed_out(saved):
+    with pytest.warns(FileWarning, match="both 'Ann' and 'ann'"):
+        assert len(read_network(saved("from,to\nann,bo\nbo,Ann\n"))) == 3
+
+
 def test_a_unit_that_names_nobody_stays(saved):
     assert len(read_network(saved("id,friend1,friend2\n1,2,\n2,1,\n3,,\n"))) == 3
 

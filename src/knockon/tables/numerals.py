@@ -49,10 +49,26 @@ def plain_numbers(cells: Cells) -> Cells | None:
         return None
 
 
-def fractions(cells: Cells) -> Cells | None:
-    """The cells as floats, if all are plain and one near the top proves that '.' is the mark."""
-    proof = matching(cells[:200], r"-?(\d+\.(\d\d?|\d{4,})|0\.\d+)")
-    return plain_numbers(cells) if pc.any(proof).as_py() else None
+def evident_numbers(cells: Cells, marks: str) -> tuple[Cells, str] | None:
+    """The quick reading that settles most columns: the numbers, and any decimal mark they show."""
+    if (numbers := whole_numbers(cells)) is not None:
+        return numbers, ""
+    for mark in marks:
+        if (numbers := _fractions(cells, mark)) is not None:
+            return numbers, mark
+    return None
+
+
+def _fractions(cells: Cells, mark: str) -> Cells | None:
+    """The cells as floats, if all are plain and one near the top proves the decimal mark."""
+    proof = matching(cells[:200], rf"-?(\d+[{mark}](\d\d?|\d{{4,}})|0[{mark}]\d+)")
+    if not pc.any(proof).as_py():
+        return None
+    if mark == ".":
+        return plain_numbers(cells)
+    if pc.any(pc.greater_equal(pc.find_substring(cells, "."), 0)).as_py():
+        return None
+    return plain_numbers(pc.replace_substring(cells, ",", "."))
 
 
 def possible_marks(cells: Cells) -> str:

@@ -18,7 +18,7 @@ from knockon.tables.header import column_names, holds_names
 from knockon.tables.limits import MOST_BYTES, require_size
 from knockon.tables.margins import data_rows
 from knockon.tables.stored import read_parquet, read_stata
-from knockon.tables.values import to_series, typed_columns
+from knockon.tables.values import note_near_twins, to_series, typed_columns
 from knockon.tables.workbooks import read_sheet
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -61,6 +61,8 @@ def read_table(
             grid, names = split_header(grid, holds_names(grid.row(0), wanted), wanted)
             grid = data_rows(grid, [j for j, name in enumerate(names) if name in ids])
             table = typed_columns(grid, names, wanted, ids, decimal)
+    for name in filter(table.__contains__, wanted):
+        note_near_twins(table[name], f"{file.name}: column {name!r}")
     series = {name: to_series(values, as_text=name in ids) for name, values in table.items()}
     return pd.DataFrame(series, copy=False)
 

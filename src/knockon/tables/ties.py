@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 import pandas as pd
+import pyarrow as pa
 
 from knockon.core.columns import as_names
 from knockon.core.graph import Network
@@ -12,7 +13,7 @@ from knockon.tables import reading
 from knockon.tables.ends import USUAL_NAMES, choose_ends, has_header
 from knockon.tables.grid import Cells, Grid, all_match, flags, matching, note
 from knockon.tables.margins import data_rows
-from knockon.tables.values import to_series, typed_columns
+from knockon.tables.values import note_near_twins, to_series, typed_columns
 
 
 def read_network(
@@ -50,14 +51,19 @@ def read_network(
             table, source, targets = _from_grid(grid, source, targets, weight, decimal)
     frame = pd.DataFrame({name: to_series(values) for name, values in table.items()}, copy=False)
     if len(targets) == 1:
-        return Network.from_edges(frame, source, targets[0], weight=weight, directed=directed)
-    return Network.from_nominations(frame, source, targets, directed=directed)
+        network = Network.from_edges(frame, source, targets[0], weight=weight, directed=directed)
+    else:
+        network = Network.from_nominations(frame, source, targets, directed=directed)
+    note_near_twins(pa.array(network.nodes), file.name)
+    return network
 
 
 def _from_grid(
     grid: Grid, source: str | None, targets: list[str], weight: str | None, decimal: str | None
 ) -> tuple[dict[str, Cells], str, list[str]]:
     named = [name for name in (source, *targets, weight) if name is not None]
+    if len(grid.columns) < 2:
+        raise DataError(f"{grid.origin} has one column, but a tie needs two: source and target.")
     if not named:
         _refuse_matrix(grid)
     headed = has_header(grid, named)
@@ -98,8 +104,6 @@ def _refuse_matrix(grid: Grid) -> None:
 
 def _first_two(grid: Grid, names: list[str], weight: str | None) -> tuple[str, list[str]]:
     """The ends of ties with no header. A further column may be a weight, or another friend."""
-    if len(names) < 2:
-        raise DataError(f"{grid.origin} has one column, but a tie needs two: source and target.")
     for name, cells in zip(names[2:], grid.columns[2:], strict=True):
         if name == weight:
             continue

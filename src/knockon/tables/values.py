@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -27,6 +28,7 @@ MISSING_NUMBER = [
 ]
 _EXACT_FLOATS = 2**53
 _FEW_LEVELS = 12
+_TYPED_ROWS = 50_000  # slips of typing are looked for this far down
 _ROUNDED = r"\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)"
 
 
@@ -64,7 +66,7 @@ def typed_columns(
     table = {}
     for column in columns:
         try:
-            table[column.name] = _finish(grid, column, decimal, shown, column.name in named)
+            table[column.name] = _finish(grid, column, decimal, shown)
         except DataError as doubt:
             if column.name in named:
                 raise
@@ -92,6 +94,18 @@ def id_values(grid: Grid, position: int, name: str) -> Cells:
     return _text(grid, position)
 
 
+def note_near_twins(values: Cells, where: str) -> None:
+    """Point out labels such as north and North. They are not merged: Aa and aa are genotypes."""
+    if not pa.types.is_string(values.type) and not pa.types.is_large_string(values.type):
+        return
+    seen: dict[str, str] = {}
+    for label in pc.unique(values[:_TYPED_ROWS].drop_null()).to_pylist():
+        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            note(f"{where} has both {twin!r} and {label!r}, which count as different.")
+            return
+
+
 def to_series(values: Cells, as_text: bool = False) -> pd.Series:
     """Gaps turn integers into floats, as pandas users expect, unless that would lose digits."""
     if pa.types.is_integer(values.type) and values.null_count:
@@ -105,30 +119,29 @@ def to_series(values: Cells, as_text: bool = False) -> pd.Series:
 
 def _examine(grid: Grid, position: int, name: str, decimal: str | None) -> _Column:
     cells = grid.columns[position]
-    if (numbers := numerals.whole_numbers(cells)) is not None:
-        return _Column(position, name, numbers, settled=True)
-    if (numbers := numerals.fractions(cells)) is not None and decimal != ",":
-        return _Column(position, name, numbers, ".", settled=True)
+    column = partial(_Column, position, name)
+    marks = decimal or ("." if grid.separator == "," else ".,")
+    if plain := numerals.evident_numbers(cells, marks):
+        return column(*plain, settled=True)
     present = _blanked(cells, MISSING_NUMBER)
     if present.null_count == len(present) and not all_match(cells, "[^a-z]*|nan|null|n/a"):
-        return _Column(position, name, cells)
-    if (numbers := numerals.whole_numbers(present)) is not None:
-        return _Column(position, name, numbers, settled=True)
-    if all_match(present, r"\+?\d+"):  # leading zeros, or more digits than a number can hold
-        return _Column(position, name, present, settled=True)
+        return column(cells)  # all 'None', say, which is then an answer
+    if present.null_count and (plain := numerals.evident_numbers(present, marks)):
+        return column(*plain, settled=True)
+    if all_match(present, r"\+?\d+") and not all_match(present, r"\+?(0|[1-9]\d{0,8})"):
+        # Leading zeros, a telephone number, or more digits than a number can hold.
+        return column(present, settled=True)
     if all_match(present, "(?i:true|false)"):
-        return _Column(position, name, pc.equal(pc.utf8_lower(present), "true"), settled=True)
+        return column(pc.equal(pc.utf8_lower(present), "true"), settled=True)
     stored = position in grid.stored_fractions
     if (stored or decimal != ",") and (numbers := numerals.plain_numbers(present)) is not None:
         if stored or decimal or not all_match(present, numerals.PATTERNS[","]):
-            return _Column(position, name, numbers, ".", settled=True)
-        return _Column(position, name, present, ".,")
-    return _Column(position, name, present, numerals.possible_marks(present))
+            return column(numbers, ".", settled=True)
+        return column(present, ".,")
+    return column(present, numerals.possible_marks(present))
 
 
-def _finish(
-    grid: Grid, column: _Column, decimal: str | None, shown: set[str], named: bool
-) -> Cells:
+def _finish(grid: Grid, column: _Column, decimal: str | None, shown: set[str]) -> Cells:
     if column.settled:
         return column.values
     if column.marks:
@@ -139,10 +152,7 @@ def _finish(
             )
         return numerals.parse(column.values, _decimal_mark(grid, column, decimal, shown))
     _refuse_stray_text(grid, column)
-    text = _text(grid, column.position)
-    if named:
-        _note_near_twins(grid, column.name, text)
-    return text
+    return _text(grid, column.position)
 
 
 def _decimal_mark(grid: Grid, column: _Column, decimal: str | None, shown: set[str]) -> str:
@@ -192,15 +202,6 @@ def _refuse_stray_text(grid: Grid, column: _Column) -> None:
         f"{grid.place(row)}: column {column.name!r} holds numbers, but {values[row].as_py()!r} is "
         "not written like them. Correct or empty the cell, or delete the row if it is not data."
     )
-
-
-def _note_near_twins(grid: Grid, name: str, text: Cells) -> None:
-    seen: dict[str, str] = {}
-    for label in pc.unique(text.drop_null())[:10_000].to_pylist():
-        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        if twin != label:
-            note(f"{grid.origin}: column {name!r} has both {twin!r} and {label!r}, as two values.")
-            return
 
 
 def _text(grid: Grid, position: int) -> Cells:
