@@ -63,7 +63,7 @@ class Sample:
             treatment=_treatment(column(frame, treatment, "treatment"), treated, allow_continuous),
             covariates=Covariates.from_frame(frame, names),
             weights=_weights(frame, weights),
-            subset=_subset(frame, subset),
+            subset=subset_flags(frame, subset),
             clusters=None if cluster is None else _clusters(column(frame, cluster, "cluster")),
             ids=None if unit is None else unique_ids(column(frame, unit, "unit")),
         )
@@ -167,7 +167,7 @@ def _weights(frame: pd.DataFrame, name: str | None) -> Floats:
     return values / values.mean()
 
 
-def _subset(frame: pd.DataFrame, subset: "Subset | None") -> Flags:
+def subset_flags(frame: pd.DataFrame, subset: "Subset | None") -> Flags:
     if subset is None:
         return np.ones(len(frame), dtype=bool)
     if isinstance(subset, str):
