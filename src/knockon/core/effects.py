@@ -135,6 +135,11 @@ class WeightedEffects(Effects):
         """One for each row of the table, such that `weights @ outcome` is the estimate."""
         raise NotImplementedError
 
+    @property
+    def unit_weights(self) -> Floats:
+        """The weights on `sample.outcome`. They differ only where a table's rows are not units."""
+        return self.outcome_weights
+
 
 def _interval(row: Any) -> str:
     if np.isnan(row.conf_low):

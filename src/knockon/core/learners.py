@@ -1,6 +1,6 @@
 """What `outcome_model` and `treatment_model` may be, and fitting a user's own learner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from knockon.arrays import Floats
 from knockon.core.assignment import Design
 from knockon.core.columns import as_names
 from knockon.core.covariates import Covariates
+from knockon.core.formulas import names_in
 from knockon.core.sample import Sample, require_separate_roles
 from knockon.errors import OptionError, suggestion
 
@@ -64,6 +65,12 @@ class Model:
     @property
     def name(self) -> str:
         return self.learner if isinstance(self.learner, str) else type(self.learner).__name__
+
+    def reads(self, available: Collection[str]) -> list[str]:
+        """The columns that this model names for itself, in a list or a formula."""
+        if self.formula is None:
+            return list(self.columns or ())
+        return [name for name in names_in(self.formula) if name in available]
 
     def covariates(self, sample: Sample) -> Covariates:
         if self.columns is None:
