@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from knockon.arrays import Floats, Ints
 from knockon.parallel import map_chunks, map_tasks, worker_count
@@ -22,6 +23,7 @@ from knockon.trees.routing import carry, visit
 EVERY_ROW = np.zeros((0, 0), np.uint8)
 MOST_ROWS_AT_ONCE = 1 << 17
 FEWEST_ROWS_AT_ONCE = 512
+CELLS_IN_WAITING = 1 << 20
 
 # Takes a grove, rows, the leaf of each, and where each tree's rows start.
 Visitor = Callable[[Grove, Ints, Ints, Ints], None]
@@ -89,28 +91,45 @@ class Ensemble:
     def spread(self, vectors: Floats, codes: Ints | None) -> Floats:
         """For each training row j and column v of `vectors`, sum_x v(x) a_j(x)."""
         vectors = np.ascontiguousarray(vectors, dtype=np.float64)
-        training = self.training
-        shape = len(training.codes), vectors.shape[1]
+        total = np.zeros((self.row_count(None), vectors.shape[1]))
 
-        def work(grove: Grove) -> Floats:
-            rows, leaves, _ = self._visit_queries(grove, codes, 0, len(vectors))
-            mass = np.zeros((len(grove.means), shape[1]))
+        def work(first: int, offset: int, _: int) -> Floats:
+            grove = self.groves[first + offset]
+            rows, leaves, _starts = self._visit_queries(grove, codes, 0, len(vectors))
+            mass = np.zeros((len(grove.means), vectors.shape[1]))
             carry(vectors, rows, mass, leaves)
-            rows, leaves, _ = self._visit(grove, training.codes, grove.honest, 0, shape[0])
-            mass /= np.bincount(leaves, minlength=len(mass))[:, None]
-            received = np.zeros(shape)
-            carry(mass, leaves, received, rows)
+            rows, leaves, sizes = self._fillers(grove)
+            received = np.zeros(total.shape)
+            carry(mass / sizes[:, None], leaves, received, rows)
             return received
 
-        total = np.zeros(shape)
-        batch = max(worker_count(self.n_jobs), (1 << 21) // total.size)
+        # Groves are added up in order, a batch at a time so that few wait in memory.
+        batch = max(worker_count(self.n_jobs), CELLS_IN_WAITING // total.size)
         for first in range(0, len(self.groves), batch):
-            groves = self.groves[first : first + batch]
-            for part in map_chunks(
-                lambda at, _, g=groves: work(g[at]), len(groves), 1, self.n_jobs
-            ):  # type: ignore[misc]
-                total += part
-        return total * training.weights[:, None]
+            count = min(batch, len(self.groves) - first)
+            for received in map_chunks(partial(work, first), count, 1, self.n_jobs):
+                total += received
+        return total * self.training.weights[:, None]
+
+    def matrix(self, codes: Ints) -> sparse.csr_array:
+        """The weights themselves, with a row for each point, scaled to sum to one."""
+        total = sparse.csr_array((len(codes), self.row_count(None)))
+        for grove in self.groves:
+            points, leaves, _ = self._visit_queries(grove, codes, 0, len(codes))
+            shape = len(codes), len(grove.means)
+            reached = sparse.csr_array((np.ones(len(points)), (points, leaves)), shape)
+            rows, leaves, sizes = self._fillers(grove)
+            shares = self.training.weights[rows] / sizes[leaves]
+            total += reached @ sparse.csr_array(
+                (shares, (leaves, rows)), (shape[1], total.shape[1])
+            )
+        return sparse.diags_array(1 / total.sum(axis=1)) @ total
+
+    def _fillers(self, grove: Grove) -> tuple[Ints, Ints, Ints]:
+        """The honest rows of every tree, their leaves, and the size of each leaf."""
+        codes = self.training.codes
+        rows, leaves, _ = self._visit(grove, codes, grove.honest, 0, len(codes))
+        return rows, leaves, np.bincount(leaves, minlength=len(grove.means))
 
     def _visit_queries(
         self, grove: Grove, codes: Ints | None, start: int, stop: int

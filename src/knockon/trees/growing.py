@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,11 @@ class Training:
         codes = coding.encode(features)
         units = Units.arrange(codes, weights, clusters, targets)
         return cls(coding, codes, weights / weights.mean(), units)
+
+    @cached_property
+    def varies(self) -> bool:
+        """Whether any feature does."""
+        return bool((self.codes != self.codes[0]).any())
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Flags, Floats, Ints
 from knockon.errors import DataError
 
 
@@ -43,6 +43,20 @@ class Units:
             )
         return cls(members.astype(np.uint32), starts.astype(np.uint32), len(codes))
 
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def to_rows(self, values: Floats) -> Floats:
+        """Give each row its unit's value, or zero if it has no weight."""
+        spread = np.zeros(self.row_count, values.dtype)
+        spread[self.members] = np.repeat(values, np.diff(self.starts))
+        return spread
+
+    def select(self, chosen: Flags) -> "Units":
+        sizes = np.diff(self.starts)
+        starts = np.append(0, np.cumsum(sizes[chosen])).astype(np.uint32)
+        return Units(self.members[np.repeat(chosen, sizes)], starts, self.row_count)
+
     def deal(
         self, trees: int, bag_size: int, rng: np.random.Generator
     ) -> Iterator[tuple[Ints, Ints]]:
@@ -51,7 +65,7 @@ class Units:
         The trees of a bag share half of the units. The next bag takes the other half, so every
         row is out of bag equally often.
         """
-        units = np.arange(len(self.starts) - 1, dtype=np.uint32)
+        units = np.arange(len(self), dtype=np.uint32)
         middle = len(units) // 2
         for tree in range(trees):
             if tree % (2 * bag_size) == 0:

@@ -1,0 +1,50 @@
+"""What a fitted forest says of its data and its assumptions."""
+
+from typing import Any
+
+import numpy as np
+
+from knockon.core.results import format_number
+from knockon.forest.linear import average_fields
+from knockon.forest.model import Model
+
+FEW_CLUSTERS = 30
+
+
+def forest_fields(model: Model, estimand: str, level: float) -> dict[str, Any]:
+    """What a CausalForest needs, but for its title and assumptions."""
+    fields = average_fields(model, estimand, model.sample.subset, level)
+    notes = (*fields["notes"], *_notes(model))
+    return fields | {"model": model, "facts": _facts(model), "notes": notes}
+
+
+def _facts(model: Model) -> dict[str, str]:
+    sample = model.sample
+    facts = {"units": sample.by_arm(np.ones(len(sample), bool))}
+    if not sample.subset.all():
+        facts["averaged over"] = sample.by_arm(sample.subset)
+    if sample.clusters is not None:
+        facts["clusters"] = f"{sample.clusters.max() + 1:,}"
+    facts["forest"] = (
+        f"{model.settings.trees:,} trees on {len(sample.covariates.names):,} covariates"
+    )
+    if model.binary:
+        chance = model.centring.treatment
+        facts["propensity"] = f"{chance.min():.3f} to {chance.max():.3f}"
+    low, high = map(format_number, np.quantile(model.effects[sample.subset], [0.1, 0.9]))
+    facts["unit effects"] = f"{low} to {high} (10th to 90th percentile of the estimates)"
+    return facts
+
+
+def _notes(model: Model) -> list[str]:
+    sample, notes = model.sample, []
+    if sample.covariates.incomplete.any():
+        notes.append(
+            f"{sample.by_arm(sample.covariates.incomplete)} units lack a covariate. They are kept: "
+            "the trees treat missing as a value."
+        )
+    if sample.clusters is not None and sample.clusters.max() + 1 < FEW_CLUSTERS:
+        notes.append(
+            f"With fewer than {FEW_CLUSTERS} clusters, the intervals for single units are rough."
+        )
+    return notes

@@ -1,0 +1,119 @@
+"""Rank-weighted average effects (Yadlowsky, Fleming, Shah, Brunskill and Wager 2025).
+
+The curve at q is the average effect in the top fraction q by priority, less the average effect in
+all. AUTOC is the area under it, and Qini the area under q times it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Flags, Floats, Ints
+from knockon.core.effects import effect_table
+from knockon.errors import DataError
+from knockon.forest.model import FEWEST_CLUSTERS, RANKING, Model, too_few
+from knockon.forest.projection import Coefficients
+from knockon.forest.scoring import Scorer
+from knockon.parallel import map_chunks
+from knockon.trees.causal import SlopeForest
+from knockon.trees.ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FRACTIONS = np.arange(1, 21) / 20
+REPLICATES = 200
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ranking(Coefficients):
+    _curve: pd.DataFrame
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """For each top `fraction` of units, how far its effect exceeds the average."""
+        return self._curve.copy()
+
+    def plot(self) -> "Figure":
+        from knockon.plots.forest import plot_ranking
+
+        return plot_ranking(self._curve, self.outcome_name, self.level)
+
+
+def rank(scorer: Scorer, subset: Flags, priority: Floats | None, level: float) -> Ranking:
+    model, notes = scorer.model, []
+    if priority is None:
+        held_out, priority = _held_out_effects(model)
+        subset = subset & held_out
+        notes.append(
+            "A forest grown on a random half of the units set the priorities, and the other half "
+            "tested them."
+        )
+    rows = scorer.rows(subset)
+    if shortage := too_few(model.sample, rows, model.binary):
+        raise DataError(f"The rows that would test the ranking have {shortage}.")
+    rows = rows[np.argsort(-priority[rows], kind="stable")]
+    ties = np.unique(-priority[rows], return_inverse=True)[1]
+    average = scorer.average(rows, normalize=False)
+    mass, totals = average.target, average.contributions
+    units, dof = model.ensemble.training.units, scorer.rule(rows).dof
+    owners = units.to_rows(np.arange(len(units)))[rows]
+
+    def replicate(number: int, _: int) -> Floats:
+        rng = np.random.default_rng([model.settings.seed, RANKING, number, 1])
+        factors = rng.standard_exponential(len(units))[owners]
+        return areas_and_curve(mass * factors, totals * factors, ties)
+
+    replicates = map_chunks(replicate, REPLICATES, 1, model.ensemble.n_jobs, "Resampling")
+    # The Bayesian bootstrap of G clusters is short by (G - 1) / (G + 1).
+    errors = np.std(replicates, axis=0, ddof=1) * np.sqrt(1 + 2 / dof)
+    terms = ["autoc", "qini", *["toc"] * len(FRACTIONS)]
+    table = effect_table(terms, areas_and_curve(mass, totals, ties), errors, level=level, dof=dof)
+    curve = table[2:].assign(fraction=FRACTIONS).reset_index(drop=True)
+    verdict = "no clearly different"
+    if table["p_value"][0] < 1 - level:
+        verdict = "larger" if table["estimate"][0] > 0 else "smaller"
+    outcome = model.sample.outcome_name
+    return Ranking(
+        title="Rank-weighted average effects",
+        _table=table[:2],
+        _curve=curve[["fraction", "estimate", "std_error", "conf_low", "conf_high"]],
+        level=level,
+        outcome_name=outcome,
+        _finding=f"By the AUTOC, units of higher priority have {verdict} effects on {outcome}.",
+        meanings={
+            "autoc": "the gain from targeting, stressing the very top; 0 for a random order",
+            "qini": "the same gain, stressing the top and the bottom alike",
+        },
+        notes=tuple(notes),
+    )
+
+
+def areas_and_curve(mass: Floats, totals: Floats, ties: Ints) -> Floats:
+    """AUTOC, Qini and the curve, from rows in order of priority. Tied rows share their scores."""
+    sizes = np.bincount(ties) * mass.sum()
+    mass, totals = ((np.bincount(ties, values) / sizes)[ties] for values in (mass, totals))
+    reached, gained = np.cumsum(mass), np.cumsum(totals)
+    excess = gained - reached * gained[-1]
+    autoc = excess @ np.divide(mass, reached, out=np.zeros(len(mass)), where=mass > 0)
+    curve = np.interp(FRACTIONS, np.append(0, reached), np.append(0, excess)) / FRACTIONS
+    curve[-1] = 0
+    return np.array([autoc, excess @ mass, *curve])
+
+
+def _held_out_effects(model: Model) -> tuple[Flags, Floats]:
+    """Half of the rows, and effects from a forest that was grown on the other half.
+
+    Out-of-bag effects would not do: each depends on the scores of the rows that it is ranked with.
+    """
+    training, settings = model.ensemble.training, replace(model.settings, stream=RANKING)
+    count = len(training.units)
+    if count < 2 * FEWEST_CLUSTERS:
+        raise DataError(f"Only {count} units or clusters are too few to halve. Give a `priority`.")
+    teaching = np.random.default_rng([settings.seed, RANKING, 0, 2]).permutation(count) % 2 == 0
+    half = replace(training, units=training.units.select(teaching))
+    dose = model.treatment_residual
+    ensemble = Ensemble.grow(half, model.outcome_residual, dose, settings, model.ensemble.n_jobs)
+    return training.units.to_rows(~teaching), SlopeForest(ensemble, dose).predict(None)

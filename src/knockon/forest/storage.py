@@ -1,0 +1,128 @@
+"""A fitted forest in a file: a NumPy .npz archive with a JSON header, and nothing pickled."""
+
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knockon.core.calls import Call
+from knockon.core.covariates import Coding, Covariates
+from knockon.core.files import replacing
+from knockon.core.sample import Sample
+from knockon.errors import DataError
+from knockon.forest.causal import describe_forest
+from knockon.forest.differences import DidForest, describe_changes
+from knockon.forest.model import Centring, Model, training_rows
+from knockon.forest.result import CausalForest
+from knockon.trees.checking import is_sound
+from knockon.trees.ensemble import Ensemble
+from knockon.trees.growing import Grove, Settings
+
+FORMAT = "knockon forest"
+# Codes and the outcome's forest are worked out again on loading, so a change to how features
+# are coded or trees are drawn needs a new version.
+VERSION = 1
+
+_UNREADABLE = (zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError, AttributeError)
+
+
+def save_forest(fit: CausalForest, path: str | os.PathLike[str]) -> None:
+    model, sample = fit.model, fit.sample
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "outcome": sample.outcome_name,
+        "treatment": sample.treatment_name,
+        "codings": [asdict(coding) for coding in sample.covariates.codings],
+        "settings": asdict(model.settings),
+        "groves": len(model.ensemble.groves),
+        "clip": model.clip,
+        "estimand": fit.estimand,
+        "level": fit.level,
+        "call": asdict(fit.call),
+    }
+    if sample.ids is not None:
+        header["ids"] = {"data": sample.ids.tolist(), "name": sample.ids.name}
+    if isinstance(fit, DidForest):
+        header["pairing"] = [fit.periods, fit.unpaired.tolist(), fit.pairing_notes]
+    arrays: dict[str, Any] = {
+        "header": np.frombuffer(json.dumps(header, default=np.generic.item).encode(), np.uint8),
+        "covariates": sample.covariates.values,
+        **{name: getattr(sample, name) for name in ("outcome", "treatment", "weights", "subset")},
+        **{f"centring/{name}": values for name, values in vars(model.centring).items()},
+    }
+    if sample.clusters is not None:
+        arrays["clusters"] = sample.clusters
+    for number, grove in enumerate(model.ensemble.groves):
+        arrays |= {f"groves/{number}/{name}": values for name, values in grove._asdict().items()}
+    with replacing(os.fspath(path)) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def load_forest(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> CausalForest:
+    """Read a forest that `.save` wrote. Of its table's other columns, it has the covariates."""
+    name = os.fspath(path)
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            header = json.loads(arrays["header"].tobytes())
+            if (header["format"], header["version"]) == (FORMAT, VERSION):
+                return _restore(header, arrays, n_jobs)
+    except OSError as error:
+        raise DataError(f"Cannot read {name!r}: {error.strerror or error}.") from None
+    except _UNREADABLE as error:
+        raise DataError(f"{name!r} is not a saved knockon forest, or is damaged.") from error
+    raise DataError(
+        f"{name!r} is in version {header['version']} of the forest format, and this knockon reads "
+        f"version {VERSION}. Load it with the knockon that saved it, or fit the forest again."
+    )
+
+
+def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | None) -> CausalForest:
+    sample = _sample(header, arrays)
+    training = training_rows(sample)
+    groves = tuple(
+        Grove(*(arrays[f"groves/{number}/{name}"] for name in Grove._fields))
+        for number in range(header["groves"])
+    )
+    if not all(is_sound(grove, training) for grove in groves):
+        raise ValueError("the trees do not fit together")
+    centring = Centring(*(arrays[f"centring/{name}"] for name in Centring.__annotations__))
+    settings, ensemble = Settings(**header["settings"]), Ensemble(training, groves, n_jobs)
+    model = Model(sample, settings, header["clip"], centring, ensemble)
+    fit = describe_forest(model, header["estimand"], header["level"])
+    if "pairing" in header:
+        periods, unpaired, notes = header["pairing"]
+        pairing = (periods[0], periods[1]), pd.Index(unpaired), tuple(notes)
+        fit = describe_changes(model, fit.estimand, fit.level, *pairing)
+    return replace(fit, call=Call(**header["call"]))
+
+
+def _sample(header: dict[str, Any], arrays: Mapping[str, Any]) -> Sample:
+    codings = tuple(
+        Coding(**fields | {"levels": fields["levels"] and tuple(fields["levels"])})
+        for fields in header["codings"]
+    )
+    values, outcome, treatment = arrays["covariates"], arrays["outcome"], arrays["treatment"]
+    table: dict[str, Any] = {header["outcome"]: outcome, header["treatment"]: treatment}
+    for coding, entries in zip(codings, values.T, strict=True):
+        if coding.levels is not None:
+            codes = np.nan_to_num(entries, nan=-1).astype(np.int64)
+            entries = pd.Categorical.from_codes(codes, list(coding.levels))
+        table[coding.name] = entries
+    return Sample(
+        frame=pd.DataFrame(table),
+        outcome_name=header["outcome"],
+        treatment_name=header["treatment"],
+        outcome=outcome,
+        treatment=treatment,
+        covariates=Covariates(codings, values),
+        weights=arrays["weights"],
+        subset=arrays["subset"],
+        clusters=arrays.get("clusters"),
+        ids=pd.Index(**header["ids"]) if "ids" in header else None,
+    )
