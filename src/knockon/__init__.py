@@ -29,6 +29,8 @@ _HOMES = {
     "simulate": "simulation.simulator",
     "study": "simulation.studies",
     "causal_clustering": "design.clustering",
+    "causal_impact": "impact.estimator",
+    "impact_power": "impact.estimator",
     "cluster_effect": "design.effect",
     "read_network": "tables",
     "read_table": "tables",

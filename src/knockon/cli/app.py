@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from knockon.cli import analyze, design, forest, impact, network, simulate
 from knockon.version import __version__
 
 app = typer.Typer(
@@ -29,4 +30,5 @@ def _program(
     """Causal effects when people affect one another."""
 
 
-# Each module has one function, `command`.
+for module in (network, forest, design, analyze, impact, simulate):
+    app.command(module.__name__.rpartition(".")[2])(module.command)

@@ -33,6 +33,8 @@ By = Annotated[str | None, Option(help="A column of subgroups to estimate effect
 NuisanceModel = Annotated[
     str | None, Option(help="linear, forest, columns with commas between, or a formula with ~.")
 ]
+_DESIGNS = "bernoulli:0.5, bernoulli:COLUMN, complete, stratified:COLUMN or cluster:COLUMN"
+KnownDesign = Annotated[str | None, Option(help=f"How an experiment was randomised: {_DESIGNS}.")]
 
 Edges = Annotated[Path, Option(help="The ties: an edge list, or columns friend1, friend2, ...")]
 Source = Annotated[str | None, Option(help="The column of each tie's first end.")]
@@ -69,3 +71,22 @@ def model(text: str | None) -> Any:
     if text is None or text in ("linear", "forest") or any(symbol in text for symbol in "~+*:("):
         return text
     return split(text)
+
+
+def treatment_model(text: str | None, design: str | None) -> Any:
+    """A --treatment-model, or the known --design that takes its place."""
+    if design is None:
+        return model(text)
+    from knockon.core import assignment
+
+    if text is not None:
+        raise OptionError("Give `treatment_model` or `design`, not both.")
+    kind, _, detail = design.partition(":")
+    if kind == "bernoulli" and detail:
+        is_number = detail.replace(".", "", 1).isdecimal()
+        return assignment.Bernoulli(float(detail) if is_number else detail)
+    if design == "complete" or (kind == "stratified" and detail):
+        return assignment.CompleteRandomization(detail or None)
+    if kind == "cluster" and detail:
+        return assignment.ClusterRandomization(detail)
+    raise OptionError(f"`design` cannot be {design!r}. Write {_DESIGNS}.")

@@ -1,0 +1,99 @@
+"""How far dependence between outcomes reaches, and so how wide the variance must look."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+from knockon.core.hac import NetworkHAC, NetworkRule
+from knockon.core.rings import map_ring_sums
+from knockon.errors import OptionError, require_choice
+from knockon.network.setting import Setting
+
+_SOURCES = 2000
+_EVIDENT = 4.0  # standard errors; nearby pairs overlap, so the usual two would cry wolf
+_MATERIAL = 0.1  # of the variance that nearer pairs give
+_MAX_PAIR_SHARE = 0.2  # of all pairs; past this the variance has too few degrees of freedom
+_MAX_WIDENING = 6
+
+
+@dataclass(frozen=True)
+class Correlogram:
+    """Products of residuals at each distance from 0, on a sample of units."""
+
+    contribution: Floats  # to the variance of their mean, relative to distance 0
+    error: Floats  # of the contribution
+    partners: Floats  # the mean number of units at that distance
+
+    @classmethod
+    def measure(
+        cls, setting: Setting, residual: Floats, reach: int, groups: Ints | None = None
+    ) -> "Correlogram":
+        observed = setting.sample.observed
+        centred = np.where(observed, residual - residual[observed].mean(), 0)
+        centred /= np.sqrt(np.mean(centred[observed] ** 2)) or 1
+        sources = np.flatnonzero(observed)
+        sources = sources[:: -(-len(sources) // _SOURCES)]
+        batches = map_ring_sums(
+            lambda units, sums: np.stack([centred[units, None] * sums[..., 0], sums[..., 1]]),
+            setting.ties,
+            np.column_stack([centred, observed]),
+            reach,
+            sources=sources,
+            groups=groups,
+            n_jobs=setting.n_jobs,
+        )
+        products, partners = np.concatenate(batches, axis=1)
+        # A pair whose ends are both sources is counted twice.
+        error = products.std(axis=0) * np.sqrt(1 / len(sources) + 1 / observed.sum())
+        return cls(products.mean(axis=0), error, partners.mean(axis=0))
+
+    def correlation(self, distance: int) -> float:
+        return float(self.contribution[distance] / (self.partners[distance] or np.inf))
+
+    def evident(self, distance: int) -> bool:
+        return bool(self.contribution[distance] > _EVIDENT * self.error[distance])
+
+
+def choose_rule(
+    setting: Setting, variance: Any, residual: Floats, clusters: Ints | None
+) -> tuple[NetworkRule, tuple[str, ...]]:
+    """The rule asked for, or by default one widened until residuals are no longer correlated."""
+    if not isinstance(variance, NetworkHAC | None):
+        require_choice("variance", variance, ("network", "cluster", "independent"))
+    if variance == "cluster" and clusters is None:
+        raise OptionError("A cluster variance needs `cluster`, the column of clusters.")
+    if variance == "independent" and setting.sample.clusters is not None:
+        raise OptionError("An independent variance would ignore `cluster`. Give one or the other.")
+    local = NetworkHAC(bandwidth=0 if variance in ("cluster", "independent") else None)
+    rule = (variance if isinstance(variance, NetworkHAC) else local).on(
+        setting.ties,
+        None if variance == "independent" else clusters,
+        radius=len(setting.rings),
+        n_jobs=setting.n_jobs,
+    )
+    if variance not in (None, "network"):
+        return rule, ()
+    start = rule.bandwidth
+    for distance in range(start + 1, start + _MAX_WIDENING + 2):
+        found = Correlogram.measure(setting, residual, distance, clusters)
+        nearer = max(found.contribution[:distance].sum(), 1)
+        if not found.evident(distance) or found.contribution[distance] < _MATERIAL * nearer:
+            break
+        if (
+            found.partners.sum() > _MAX_PAIR_SHARE * len(setting)
+            or distance > start + _MAX_WIDENING
+        ):
+            return rule, (
+                f"Residuals are still correlated {distance} steps apart, further than the variance "
+                "can look, so the intervals may be too narrow. Name the groups that share shocks "
+                "with `cluster`, or add covariates that explain them.",
+            )
+        rule = replace(rule, bandwidth=distance)
+    if rule.bandwidth == start:
+        return rule, ()
+    return rule, (
+        f"Residuals are correlated up to {rule.bandwidth} steps apart, so the variance looks that "
+        "far. If whole villages or schools share shocks, name them with `cluster`.",
+    )

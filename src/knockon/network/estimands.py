@@ -1,0 +1,95 @@
+"""Each effect as a combination of arms: mean outcomes at one own treatment and one policy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from knockon.arrays import Flags, Floats
+from knockon.network.exposure import Exposure
+from knockon.network.policies import Policy
+
+OWN = ("untreated", "treated")
+
+
+@dataclass(frozen=True)
+class Arm:
+    own: int
+    policy: Policy
+    by_chance: bool = False  # counts each unit by its own chance of this treatment under the policy
+    among: tuple[int, ...] = ()  # keeps to units that could be at each of these exposure levels
+
+    def members(self, exposure: Exposure) -> Flags | bool:
+        levels = exposure.levels
+        if levels is None or not self.among:
+            return True
+        return np.all([levels.attainable(level) for level in self.among], axis=0)
+
+    @property
+    def share(self) -> Floats | float:
+        return _chance_of(self.own, self.policy) if self.by_chance else 1.0
+
+    def label(self, exposure: Exposure) -> str:
+        if exposure.levels is not None and self.policy.level is not None:
+            return f"{OWN[self.own]}, neighbours {exposure.levels.names[self.policy.level]}"
+        return f"{OWN[self.own]}{' by the policy' * self.by_chance}, others at {self.policy}"
+
+
+@dataclass(frozen=True)
+class Estimand:
+    term: str
+    arms: dict[Arm, float]
+    keys: dict[str, object] = field(default_factory=dict)
+
+
+def policy_estimands(policies: Sequence[Policy], baselines: Sequence[Policy]) -> Iterator[Estimand]:
+    for policy in policies:
+        keys: dict[str, object] = {"policy": policy.label}
+        yield Estimand("mean", _mean(policy), keys)
+        yield Estimand("direct", _difference({Arm(1, policy): 1}, {Arm(0, policy): 1}), keys)
+        for baseline in baselines:
+            both, reference = keys | {"baseline": baseline.label}, {Arm(0, baseline): 1.0}
+            yield Estimand("spillover", _difference({Arm(0, policy): 1}, reference), both)
+            yield Estimand("total", _difference({Arm(1, policy): 1}, reference), both)
+            yield Estimand("overall", _difference(_mean(policy), _mean(baseline)), both)
+
+
+def level_estimands(exposure: Exposure) -> Iterator[Estimand]:
+    """Each pair of own treatment and exposure level, against untreated at the lowest level."""
+    share = float(exposure.setting.sent.mean())
+    for level in range(0 if exposure.levels is None else len(exposure.levels.names)):
+        for own in (0, 1) if level else (1,):
+            among = tuple(sorted({0, level}))
+            arm = Arm(own, Policy(share, level=level), among=among)
+            reference = Arm(0, Policy(share, level=0), among=among)
+            yield Estimand("contrast", {arm: 1, reference: -1}, {"exposure": arm.label(exposure)})
+
+
+def meanings(policy: str, baseline: str, others: str) -> dict[str, str]:
+    return {
+        "mean": f"The average outcome if each unit were treated {policy}.",
+        "direct": f"The effect of a unit's own treatment, with {others} treated {policy}.",
+        "spillover": f"The effect on an untreated unit of having {others} treated {policy} "
+        f"rather than {baseline}.",
+        "total": "Direct plus spillover.",
+        "overall": f"The change in the average outcome from treating each unit {policy} rather "
+        f"than {baseline}.",
+    }
+
+
+def _mean(policy: Policy) -> dict[Arm, float]:
+    chances = {own: _chance_of(own, policy) for own in (0, 1)}
+    return {
+        Arm(own, policy, by_chance=np.ndim(chance) > 0): 1.0 if np.ndim(chance) else float(chance)
+        for own, chance in chances.items()
+        if np.any(chance)
+    }
+
+
+def _chance_of(own: int, policy: Policy) -> Floats | float:
+    return policy.probability if own else 1 - policy.probability
+
+
+def _difference(first: dict[Arm, float], second: dict[Arm, float]) -> dict[Arm, float]:
+    combined = {arm: first.get(arm, 0) - second.get(arm, 0) for arm in first | second}
+    return {arm: coefficient for arm, coefficient in combined.items() if coefficient}

@@ -1,0 +1,73 @@
+"""Policies: the chance of treatment that each unit would have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+
+from knockon.arrays import Floats
+from knockon.core.columns import column, probabilities
+from knockon.errors import OptionError, require_count
+from knockon.network.setting import Setting
+
+MAX_POLICIES = 200
+
+PolicyChoice: TypeAlias = float | str | Sequence[float | str] | None
+
+
+@dataclass(frozen=True)
+class Policy:
+    label: float | str  # the probability, or the name of its column
+    by_unit: Floats | None = field(default=None, compare=False)
+    level: int | None = None  # restricts the policy to draws at this level of an exposure mapping
+
+    @property
+    def probability(self) -> Floats | float:
+        return float(self.label) if self.by_unit is None else self.by_unit
+
+    def __str__(self) -> str:
+        return f"{self.label:.3g}" if self.by_unit is None else repr(self.label)
+
+    def halved(self) -> "Policy":
+        if self.by_unit is None:
+            return Policy(float(self.label) / 2)
+        return Policy(f"half of {self.label}", self.by_unit / 2)
+
+    def draws(self, size: int, count: int, generator: np.random.Generator) -> Floats:
+        """Assignments under the policy, one to a column."""
+        chance = np.reshape(self.probability, (-1, 1))
+        return (generator.random((size, count)) < chance).astype(np.float64)
+
+
+def choose_policies(
+    setting: Setting, policy: PolicyChoice, baseline: PolicyChoice, *, by_cluster: bool = False
+) -> tuple[list[Policy], list[Policy]]:
+    """The policies and baselines asked for: by default the observed share, and half of that."""
+    observed = Policy(1.0 if by_cluster else float(setting.sent.mean()))
+    policies = [observed] if policy is None else _parse(setting, policy, "policy")
+    if baseline is not None:
+        return policies, _parse(setting, baseline, "baseline")
+    if by_cluster:
+        return policies, [Policy(0.0)]
+    return policies, [(policies[0] if len(policies) == 1 else observed).halved()]
+
+
+def _parse(setting: Setting, choice: PolicyChoice, option: str) -> list[Policy]:
+    values = np.atleast_1d(np.asarray(choice, dtype=object)).tolist()
+    if len(values) > MAX_POLICIES and len(values) == len(setting):
+        raise OptionError(f"For a `{option}` that varies by unit, give the name of its column.")
+    require_count(f"The number of values of {option}", len(values), most=MAX_POLICIES)
+    policies = []
+    for value in values:
+        if isinstance(value, str):
+            series = column(setting.sample.frame, value, option)
+            policies.append(Policy(value, probabilities(series, option)))
+        elif isinstance(value, Real) and 0 <= float(value) <= 1:
+            policies.append(Policy(float(value)))
+        else:
+            raise OptionError(
+                f"`{option}` must be a probability from 0 to 1, or a column of them, not {value!r}."
+            )
+    return list(dict.fromkeys(policies))

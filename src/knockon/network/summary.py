@@ -1,0 +1,122 @@
+"""What a result says about its data, its weights and their limits."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Floats
+from knockon.core.covariates import Covariates
+from knockon.core.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD
+from knockon.network.estimands import Arm, Estimand
+from knockon.network.estimator import Estimates, Estimator
+from knockon.network.policies import Policy
+from knockon.network.weights import MIN_EFFECTIVE_UNITS, MIN_MEAN_WEIGHT
+
+POLICY_GRID = np.linspace(0, 1, 21).round(2)
+_SUSPECT_MEAN_WEIGHT = 1.5
+
+
+def data_facts(estimator: Estimator, covariates: list[Covariates]) -> dict[str, str]:
+    setting, rule = estimator.exposure.setting, estimator.rule
+    sample = setting.sample
+    facts = {
+        "network": setting.network.describe(),
+        "treated": f"{sample.treatment.sum():,.0f} ({sample.treatment.mean():.1%})",
+    }
+    if setting.separate_spillover:
+        facts["spillover from"] = f"{setting.sent_name} ({setting.sent.mean():.1%})"
+    if not estimator.population.all():
+        facts["averaged over"] = sample.by_arm(estimator.population > 0)
+    facts["no outcome"] = sample.by_arm(~sample.observed)
+    if not sample.observed.all():
+        stand_in = "; the rest are weighted for response" * (estimator.weighting is not None)
+        facts["no outcome"] += f": they stay in the network{stand_in}"
+    incomplete = np.any([table.incomplete for table in covariates], axis=0)
+    facts["missing covariates"] = sample.by_arm(incomplete) + ": filled and flagged" * bool(
+        incomplete.any()
+    )
+    facts["exposure"] = estimator.exposure.description
+    facts["outcome model"] = estimator.outcome.description
+    pairs = [f"{rule.kernel} kernel out to {rule.bandwidth} steps"] * (rule.bandwidth > 0)
+    if rule.clusters is not None:
+        pairs.append(f"all pairs within each of {rule.clusters.max() + 1:,} clusters")
+    facts["variance"] = ", and ".join(pairs) or "independent units"
+    return facts
+
+
+def support_rows(estimator: Estimator, estimates: Estimates) -> Iterator[dict[str, object]]:
+    for arm, estimate in estimates.arms.items():
+        if (weights := estimate.weights) is not None:
+            yield {
+                "arm": arm.label(estimator.exposure),
+                "effective_units": weights.effective_units,
+                "mean_weight": weights.mean,
+                "capped": int(weights.capped.sum()),
+                "supported": weights.supported,
+            }
+
+
+def reason(estimator: Estimator, estimates: Estimates, estimand: Estimand) -> str:
+    """Why a row is not sound: the trouble with its first arm that is not."""
+    for arm in estimand.arms:
+        estimate = estimates.arms[arm]
+        if estimate.status == SOUND:
+            continue
+        label = arm.label(estimator.exposure)
+        if estimate.weights is None:
+            empty = estimate.status == WITHHELD
+            return f"no unit can be {label}" if empty else "a learner alone gives no valid interval"
+        return (
+            f"{estimate.weights.effective_units:.0f} effective units and mean weight "
+            f"{estimate.weights.mean:.2f} for units {label}"
+        )
+    return ""
+
+
+def supported_policies(estimator: Estimator, population: Floats) -> str:
+    """The policies on a grid that the data support, for untreated and for treated units."""
+    supported = np.zeros((len(POLICY_GRID), 2), dtype=bool)
+    for position, chance in enumerate(POLICY_GRID):
+        for own in (0, 1):
+            weights = estimator.arm_weights(Arm(own, Policy(float(chance))), population)
+            supported[position, own] = weights is not None and weights.supported
+    untreated, treated = map(_ranges, supported.T)
+    return f"the data support policies {untreated} for untreated units, and {treated} for treated"
+
+
+def support_notes(table: pd.DataFrame, support: pd.DataFrame) -> Iterator[str]:
+    explanations = {
+        WITHHELD: (
+            f"Withheld: {{}}. A term needs {MIN_EFFECTIVE_UNITS} effective units and a mean weight "
+            f"of {MIN_MEAN_WEIGHT} in each arm. Choose another `policy` or `baseline`, or set "
+            "`extrapolate` to lean on the outcome model."
+        ),
+        EXTRAPOLATED: "Extrapolated, so right only if the outcome model is: {}.",
+        NO_INTERVAL: "From the learner alone, whose error is not known: {}.",
+    }
+    for status, explanation in explanations.items():
+        rows = table[table["status"] == status]
+        if len(rows):
+            terms = ", ".join(rows["term"].unique())
+            yield explanation.format(f"{terms} ({rows['reason'].iloc[0]})")
+    if len(support):
+        suspect = support["mean_weight"] > _SUSPECT_MEAN_WEIGHT + 3 / np.sqrt(
+            support["effective_units"].clip(lower=1)
+        )
+        if suspect.any():
+            yield (
+                f"Weights average {support['mean_weight'][suspect].max():.1f} where they should "
+                "average 1, a sign that the treatment model is wrong. Add covariates or terms to it."
+            )
+
+
+def _ranges(flags: Floats) -> str:
+    runs = [
+        [chance for chance, _ in run]
+        for supported, run in groupby(zip(POLICY_GRID, flags, strict=True), key=lambda p: p[1])
+        if supported
+    ]
+    spans = [f"{run[0]:g}" + f" to {run[-1]:g}" * (len(run) > 1) for run in runs]
+    return " and ".join(spans) or "nowhere"
