@@ -34,7 +34,7 @@ def command(
         float | None, Option(help="The largest possible spillover, in place of an estimate.")
     ] = None,
     radius: Annotated[int, Option(help="How many steps away a neighbour may be, 1 or 2.")] = 1,
-    feedback: Annotated[bool, Option(help="Let spillover pass on a further step.")] = True,
+    steps: Annotated[int, Option(help="How many steps to follow estimated spillover.")] = 2,
     draws: Annotated[int, Option(help="Reassignments in the spillover test.")] = 999,
     source: options.Source = None,
     target: options.Target = None,
@@ -99,7 +99,7 @@ def command(
         unit=key if unit or edges else None,
         spillover=spillover,
         radius=radius,
-        feedback=feedback,
+        steps=steps,
         strata=strata,
         treated=treated,
         weights=weights,

@@ -36,6 +36,7 @@ def command(
     compare: Annotated[str, Option(help="Columns of your own clusters, to score.")] = "",
     clusters: Annotated[str | None, Option(help="A column of your own clusters, to use.")] = None,
     radius: Annotated[int, Option(help="How many steps spillover reaches, 1 or 2.")] = 1,
+    feedback: Annotated[float, Option(help="The share of spillover passed on at each step.")] = 0.0,
     network_weights: Annotated[str, Option(help="A weight for each file of ties.")] = "",
     share: Annotated[float, Option(help="The share of clusters to treat.")] = 0.5,
     stratify: Annotated[str, Option(help="size, pre_outcome or none.")] = "size",
@@ -99,6 +100,7 @@ def command(
         unit=unit,
         susceptibility=susceptibility,
         radius=radius,
+        feedback=feedback,
         network_weights=options.split_numbers(network_weights, "network_weights") or None,
         compare=tuple(options.split(compare)),
         clusters=clusters,
@@ -130,7 +132,9 @@ def _with_power(design: "ClusterDesign", effect: float | None, **plan: Any) -> "
     from knockon.core.results import format_number
 
     both = "{} with spillover estimated from the network; {} with it taken as stated"
-    plans: list[dict[str, Any]] = [plan | {"allowance": allowance} for allowance in ("estimated", "stated")]
+    plans: list[dict[str, Any]] = [
+        plan | {"allowance": allowance} for allowance in ("estimated", "stated")
+    ]
     smallest = (format_number(design.minimum_detectable_effect(**each)) for each in plans)
     facts = {"Detectable": "at 80% power, " + both.format(*smallest)}
     if effect is not None:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from knockon.core.columns import numbers, require_complete
+from knockon.core.columns import column, numbers, require_complete
 from knockon.core.results import format_number
 from knockon.design.experiment import Experiment
-from knockon.design.exposure import Exposure, summed_over_arms
-from knockon.design.intervals import Interval, spanning, widened
-from knockon.design.known import BIAS_BOUND
+from knockon.design.exposure import summed_over_arms
+from knockon.design.intervals import MARGIN, Interval, overlap, spanning, widened
+from knockon.design.known import EXPECTED_SPILLOVER
 from knockon.design.regression import Coefficient
 
 
@@ -23,71 +23,80 @@ class Allowance:
     note: str = ""
 
 
-def allow_on_network(
-    plain: Coefficient,
-    corrected: Coefficient | None,
-    exposure: Exposure,
-    bound: float | None,
-    level: float,
+def allow_stated(
+    plain: Coefficient, corrected: Coefficient | None, crossing: float, bound: float, level: float
 ) -> Allowance:
-    if bound is not None:
-        bias = bound * exposure.crossing
-        doubt = ""
-        if corrected is not None:
-            shown = widened(corrected, level)
-            if shown.low > plain.estimate + bias or shown.high < plain.estimate - bias:
-                doubt = (
-                    f"The data point to a spillover larger than {bound:g}: correcting for it "
-                    f"gives {span(shown, plain)}. Leave out the spillover to have it estimated."
-                )
-        return Allowance(
-            widened(plain, level, bias),
-            f"by {format_number(bias)} on each side, for a spillover of up to {bound:g}",
-            f"Treating all of a unit's neighbours moves its outcome by at most {bound:g}.",
-            doubt,
+    bias, doubt = bound * crossing, ""
+    if corrected is not None and exceeds(plain, corrected, bias):
+        doubt = (
+            f"The data point to a spillover larger than {bound:g}: correcting for it gives "
+            f"{span(widened(corrected, level), plain)}. Leave out the spillover to estimate it."
         )
-    interval = spanning(plain, corrected, level)
-    assumption = "Spillover is in proportion to the share of neighbours treated" + (
-        ", and of their neighbours." if exposure.steps == 2 else "."
-    )
-    if corrected is None:
-        return Allowance(
-            interval,
-            "without limit",
-            assumption,
-            "This assignment cannot tell spillover from a unit's own treatment, so the data set "
-            "no limit on the bias. State the largest spillover that you think possible.",
-        )
-    if corrected is plain:
-        return Allowance(interval, "not at all: no tie joins the arms", assumption)
-    estimate = format_number(corrected.estimate, plain.std_error)
-    return Allowance(
-        interval,
-        f"to take in the estimate corrected for ties between the arms, {estimate} "
-        f"({span(widened(corrected, level), plain)})",
-        assumption,
-    )
-
-
-def allow_without_network(
-    frame: pd.DataFrame, run: Experiment, plain: Coefficient, level: float, ignore: bool
-) -> Allowance:
-    if ignore or BIAS_BOUND not in frame.columns:
-        note = "With no network given, the interval holds only if nothing spills between clusters."
-        return Allowance(
-            widened(plain, level),
-            "not at all",
-            "Treatment does not spill between clusters.",
-            "" if ignore else note,
-        )
-    require_complete(frame[BIAS_BOUND], "from the design")
-    bounds = abs(numbers(frame[BIAS_BOUND], "from the design")) * run.mass
-    bias = summed_over_arms(bounds[run.used], run.treatment)
     return Allowance(
         widened(plain, level, bias),
-        f"by {format_number(bias)} on each side, for the spillover stated in the design",
+        f"by {format_number(bias)} on each side, for a spillover of up to {bound:g}",
+        f"Treating all of a unit's neighbours moves its outcome by at most {bound:g}.",
+        doubt,
+    )
+
+
+def allow_estimated(
+    plain: Coefficient, corrected: Coefficient | None, expected: float | None, level: float
+) -> Allowance:
+    """Allow for any bias that the data leave possible, up to a multiple of that `expected`."""
+    interval = spanning(plain, corrected, level)
+    assumption = "Spillover is in proportion to the share treated among units at each step away."
+    if corrected is plain:
+        return Allowance(interval, "not at all: no tie joins the arms", assumption)
+    description, note = "as the data set no limit on the bias", ""
+    if corrected is not None:
+        estimate = format_number(corrected.estimate, plain.std_error)
+        description = (
+            f"towards the estimate corrected for ties between the arms, {estimate} "
+            f"({span(widened(corrected, level), plain)})"
+        )
+    if expected is None:
+        if corrected is None:
+            note = (
+                "This assignment cannot tell spillover from a unit's own treatment. State the "
+                "largest spillover that you think possible."
+            )
+    elif corrected is not None and exceeds(plain, corrected, MARGIN * expected):
+        note = f"The data point to over {MARGIN} times the spillover that the design expected."
+    else:
+        interval = overlap(interval, widened(plain, level, MARGIN * expected))
+        cap = format_number(MARGIN * expected)
+        description += f", by at most {cap}, which is {MARGIN} times the bias that was expected"
+        assumption += f" It is at most {MARGIN} times what the design expected."
+    return Allowance(interval, description, assumption, note)
+
+
+def allow_without_network(plain: Coefficient, expected: float | None, level: float) -> Allowance:
+    if expected is None:
+        note = "With no network given, the interval holds only if nothing spills between clusters."
+        assumption = "Treatment does not spill between clusters."
+        return Allowance(widened(plain, level), "not at all", assumption, note)
+    return Allowance(
+        widened(plain, level, expected),
+        f"by {format_number(expected)} on each side, for the spillover stated in the design",
         "Spillover is no larger than the design stated.",
     )
+
+
+def expected_bias(frame: pd.DataFrame, run: Experiment) -> float | None:
+    """The bias from the spillover stated in the design, if the table still has that column."""
+    if EXPECTED_SPILLOVER not in frame.columns:
+        return None
+    values = column(frame, EXPECTED_SPILLOVER, "from the design")
+    require_complete(values, "from the design")
+    sizes = abs(numbers(values, "from the design")) * run.mass
+    return summed_over_arms(sizes[run.used], run.treatment)
+
+
+def exceeds(plain: Coefficient, corrected: Coefficient, bias: float) -> bool:
+    """Whether the data leave little doubt that the bias is larger than this."""
+    shown = widened(corrected, 0.99)
+    return shown.low > plain.estimate + bias or shown.high < plain.estimate - bias
 
 
 def span(interval: Interval, fit: Coefficient) -> str:

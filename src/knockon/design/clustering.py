@@ -18,6 +18,7 @@ from knockon.parallel import worker_count
 
 # With fewer clusters than this, in effect, an interval is too wide to be of use.
 USABLE_CLUSTERS = 5
+MOST_FEEDBACK = 0.9
 
 
 @recorded
@@ -33,6 +34,7 @@ def causal_clustering(
     unit: str | None = None,
     susceptibility: Any = None,
     radius: int = 1,
+    feedback: float = 0.0,
     network_weights: Sequence[float] | None = None,
     compare: str | Sequence[str] | Mapping[str, Any] = (),
     clusters: Any = None,
@@ -61,6 +63,7 @@ def causal_clustering(
         unit: The column of ids in `data`.
         susceptibility: How much spillover each unit takes, relative to the others.
         radius: How many steps spillover reaches, 1 or 2.
+        feedback: If outcomes affect one another, the share of spillover that each step passes on.
         network_weights: The weight of each of several networks. By default they are equal.
         compare: Your own clusterings, to score beside the chosen one: columns, or a dict by name.
         clusters: Your own clustering, to use in place of a search.
@@ -90,6 +93,7 @@ def causal_clustering(
         [neighbour_shares(each.adjacency, radius) for each in networks],
         inputs.network_shares(network_weights, len(networks)),
         units.susceptibility(susceptibility),
+        inputs.number("feedback", feedback, high=MOST_FEEDBACK, ends="[]"),
     )
     criterion = make_criterion(objective, noise, xi, spillover, bias_weight, share, min_clusters)
 
@@ -127,7 +131,7 @@ def causal_clustering(
         facts=wording.design_facts(networks, criterion, chosen, bound, stated=xi is None),
         meanings=wording.DESIGN_MEANINGS,
         notes=wording.design_notes(criterion, chosen, missing, USABLE_CLUSTERS),
-        assumptions=wording.design_assumptions(radius, noise),
+        assumptions=wording.design_assumptions(radius, feedback, noise),
     )
 
 
@@ -143,7 +147,7 @@ def search(
             weighed = [*filter(criterion.admits, weighed), *rungs]
     else:
         rungs = ladder(criterion, seed)
-        weighed = cautious(rungs)
+        weighed = rungs if isinstance(criterion.noise, StatedNoise) else cautious(rungs)
     best = criterion.best(weighed)
     if not best.individual:
         weighed = [best]
@@ -198,9 +202,9 @@ def make_criterion(
     sizes = () if spillover is None else inputs.spillover_sizes(spillover)
     if isinstance(noise, StatedNoise):
         ratio = noise.sd**2 * noise.correlation / (share * (1 - share) * bias_weight)
-        if xi is None:
-            xis = tuple(ratio / size**2 if size**2 else np.inf for size in sizes)
-        else:
+        if xi is not None:
             xis = inputs.number_or_range("xi", xi, low=0)[::-1]
             sizes = tuple((ratio / value) ** 0.5 for value in xis)
+        elif not objective.feedback:
+            xis = tuple(ratio / size**2 if size**2 else np.inf for size in sizes)
     return Criterion(objective, noise, sizes, xis, bias_weight, share, min_clusters)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knockon.arrays import Floats, Ints
-from knockon.design.noise import Noise, StatedNoise
+from knockon.design.noise import EarlierNoise, Noise, StatedNoise
 from knockon.design.objective import Objective, size_term
 from knockon.progress import track
 
@@ -40,7 +40,7 @@ class Candidate:
 class Criterion:
     """Variance plus `bias_weight` times squared bias, at one spillover or the ends of a range.
 
-    `xis` holds the xi of each spillover, or nothing where earlier outcomes decide the variance.
+    `xis` holds the xi of each spillover, or nothing if the error is not of the form xi * S + b^2.
     """
 
     objective: Objective
@@ -61,10 +61,11 @@ class Criterion:
         if size == 1 and not isinstance(self.noise, StatedNoise):
             return Candidate(labels, xi, size, cut, cut, np.inf)
         variance = self.noise.variance(labels) / (4 * self.share * (1 - self.share))
+        bias = cut * self.objective.amplification(labels)
         if isinstance(self.noise, StatedNoise):
-            return Candidate(labels, xi, size, cut, cut, variance)
+            return Candidate(labels, xi, size, cut, bias, variance)
         # With the number treated fixed, two clusters land in different arms more often than not.
-        bias = cut / (1 - size)
+        bias /= 1 - size
         added = self.objective.spillover_variance(labels)
         return Candidate(labels, xi, size, cut, bias, variance, added)
 
@@ -136,3 +137,18 @@ def cautious(rungs: Sequence[Candidate]) -> list[Candidate]:
         replace(rung, variance=variance * (1 - alone) / (1 - rung.size_term))
         for rung, variance in zip(rungs, highest, strict=True)
     ]
+
+
+def after_choosing(
+    criterion: Criterion, rungs: Sequence[Candidate], chosen: Candidate
+) -> Criterion:
+    """The criterion with earlier outcomes scaled to the variance that `chosen` should expect.
+
+    Its own estimate is low, having won, and the highest of the finer rungs' is high. In
+    simulation their geometric mean predicts power best.
+    """
+    if isinstance(criterion.noise, StatedNoise) or not rungs or chosen.variance == 0:
+        return criterion
+    highest = max(rung.variance for rung in rungs if rung.xi >= chosen.xi)
+    stretch = max(highest / chosen.variance, 1) ** 0.25
+    return replace(criterion, noise=EarlierNoise(criterion.noise.values * stretch))

@@ -13,9 +13,15 @@ from knockon.core.effects import NO_INTERVAL, SOUND, Effects, effect_table
 from knockon.core.graph import as_network
 from knockon.core.results import format_number
 from knockon.core.sample import Sample, Subset
-from knockon.design.allowance import allow_on_network, allow_without_network, span
+from knockon.design.allowance import (
+    allow_estimated,
+    allow_stated,
+    allow_without_network,
+    expected_bias,
+    span,
+)
 from knockon.design.experiment import Experiment
-from knockon.design.exposure import Exposure
+from knockon.design.exposure import MOST_STEPS, Exposure
 from knockon.design.inputs import spillover_sizes
 from knockon.design.intervals import Comparison, widened
 from knockon.design.known import STRATUM
@@ -50,7 +56,7 @@ def cluster_effect(
     unit: str | None = None,
     spillover: float | None = None,
     radius: int = 1,
-    feedback: bool = True,
+    steps: int = 2,
     strata: str | None = None,
     treated: object = None,
     weights: str | None = None,
@@ -64,7 +70,8 @@ def cluster_effect(
     """Estimate the effect of treating everyone against no one, from randomised clusters.
 
     Ties between the arms bias the difference in means, so the interval is widened: by `spillover`
-    if given, or else by what `network` shows, or else by the assignment's `bias_bound` column.
+    if given, or else by what `network` shows. The spillover that the design expected, which the
+    assignment carries in a column, limits the second and stands in when there is no network.
 
     Args:
         data: A table with a row for each unit.
@@ -78,7 +85,7 @@ def cluster_effect(
         unit: The column of ids. By default "unit", or the name of the index.
         spillover: The most that a unit's outcome can move when all of its neighbours are treated.
         radius: How many steps away a neighbour may be, 1 or 2.
-        feedback: Whether spillover estimated from the network may pass on a further step.
+        steps: How many steps along the network spillover is followed when it is estimated.
         strata: The column of strata, for the spillover test. By default "stratum", if it is there.
         treated: The value that means treated, if that is not obvious.
         weights: A column of observation weights.
@@ -90,6 +97,7 @@ def cluster_effect(
         n_jobs: Threads to use; by default every core. The result does not depend on it.
     """
     require_level(level)
+    require_count("steps", steps, most=MOST_STEPS)
     require_count("draws", draws, least=0, most=MOST_DRAWS)
     require_count("seed", seed, least=0)
     bound = None if spillover is None else spillover_sizes(spillover)[-1]
@@ -114,21 +122,25 @@ def cluster_effect(
     comparison = Comparison(run.outcome, run.treatment, run.covariates, run.clusters)
     plain, facts = comparison.plain, experiment_facts(sample, run, adjusted)
 
-    corrected, test = None, np.nan
-    if network is None:
-        allowance = allow_without_network(frame, run, plain, level, ignore=bound == 0)
-    else:
+    corrected, test, crossing = None, np.nan, 0.0
+    if network is not None:
         assert sample.ids is not None
         ties = as_network(network).aligned(sample.ids, drop_unknown=drop_unknown)
-        shares, steps = neighbour_shares(ties.adjacency, radius), 2 if feedback else 1
+        shares = neighbour_shares(ties.adjacency, radius)
         exposure = Exposure(shares, sample.treatment, run.labels, run.used, run.mass, steps)
-        corrected = comparison.corrected(exposure)
-        allowance = allow_on_network(plain, corrected, exposure, bound, level)
-        facts["Network"] = f"{ties.describe()}; {exposure.crossing / 2:.1%} of ties join the arms"
+        corrected, crossing = comparison.corrected(exposure), exposure.crossing
+        facts["Network"] = f"{ties.describe()}; {crossing / 2:.1%} of ties join the arms"
         if draws:
             test = spillover_p_value(
                 exposure, run.outcome, run.covariates, run.strata, draws, seed, n_jobs
             )
+
+    if bound is not None:
+        allowance = allow_stated(plain, corrected, crossing, bound, level)
+    elif network is not None:
+        allowance = allow_estimated(plain, corrected, expected_bias(frame, run), level)
+    else:
+        allowance = allow_without_network(plain, expected_bias(frame, run), level)
 
     robust, interval = widened(plain, level), allowance.interval
     facts["Cluster-robust"] = f"{span(robust, plain)}, on {plain.freedom:,.1f} degrees of freedom"

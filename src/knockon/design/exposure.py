@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.design.objective import Objective
+from knockon.design.objective import walks_across
+
+MOST_STEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +26,11 @@ class Exposure:
     scale: Floats
     steps: int
 
-    @classmethod
-    def of_design(
-        cls, objective: Objective, treatment: Floats, labels: Ints, steps: int
-    ) -> "Exposure":
-        everyone = np.ones(len(labels), dtype=bool)
-        scale = objective.susceptibility
-        return cls(objective.mean_shares, treatment, labels, everyone, scale, steps)
-
     @cached_property
     def across(self) -> Floats:
         """The share of a unit's walks that end in the other arm, with a column for each length."""
-        reached = np.column_stack([self.treatment, 1 - self.treatment])
-        columns = []
-        for _ in range(self.steps):
-            reached = self.shares @ reached
-            columns.append(np.where(self.treatment == 1, reached[:, 1], reached[:, 0]) * self.scale)
-        return np.column_stack(columns)[self.used]
+        walks = np.column_stack(list(walks_across(self.shares, self.treatment, self.steps)))
+        return (walks * self.scale[:, None])[self.used]
 
     @property
     def gaps(self) -> Floats:

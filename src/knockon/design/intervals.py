@@ -16,6 +16,9 @@ from knockon.design.regression import (
 )
 from knockon.errors import FitError
 
+# A design's spillover is a guess, so the analysis lets it be up to this many times larger.
+MARGIN = 2
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -81,3 +84,9 @@ def spanning(plain: Coefficient, corrected: Coefficient | None, level: float) ->
     agree = plain.estimate * corrected.estimate > 0
     p_value = max(first.p_value, second.p_value) if agree else 1.0
     return Interval(min(first.low, second.low), max(first.high, second.high), p_value)
+
+
+def overlap(first: Interval, second: Interval) -> Interval:
+    """The common part of two intervals around one estimate."""
+    low, high = max(first.low, second.low), min(first.high, second.high)
+    return Interval(low, high, min(first.p_value, second.p_value))

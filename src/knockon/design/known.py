@@ -13,7 +13,7 @@ from knockon.core.sample import Sample
 from knockon.errors import DataError, listing
 
 # Columns that `assign` writes, and that the analysis uses if they are there.
-STRATUM, BIAS_BOUND = "stratum", "bias_bound"
+STRATUM, EXPECTED_SPILLOVER = "stratum", "expected_spillover"
 
 
 def as_run(

@@ -48,10 +48,6 @@ class EarlierNoise:
         totals = np.bincount(labels, self.values) / len(labels)
         return float(4 * totals @ totals / (1 - size_term(labels)))
 
-    def covariance(self, weights: Floats, clusters: Clusters) -> Floats:
-        totals = clusters.sums(weights * self.values[:, None])
-        return totals.T @ totals / (1 - 1 / clusters.effective_count)
-
     def example(self, clusters: Clusters, rng: np.random.Generator) -> Floats:
         return self.values
 

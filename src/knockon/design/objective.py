@@ -1,6 +1,6 @@
 """Who can affect whom, and what a clustering costs in bias and variance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,8 @@ from knockon.errors import LimitError, require_choice
 
 MOST_TWO_STEP_PATHS = 100_000_000
 REWEIGHTINGS = 4
+FAINTEST_ECHO = 0.01
+MOST_PROBES, PROBE_BUDGET = 16, 200_000
 
 
 def neighbour_shares(adjacency: sparse.csr_array, radius: int) -> sparse.csr_array:
@@ -40,6 +42,14 @@ def within_two_steps(ties: sparse.csr_array) -> sparse.csr_array:
     return compact(far - far.multiply(near) + ties)
 
 
+def walks_across(shares: sparse.csr_array, treatment: Floats, steps: int) -> Iterator[Floats]:
+    """For walks of 1, 2, ... steps, the share of each unit's that end in the other arm."""
+    reached = np.column_stack([treatment, 1 - treatment])
+    for _ in range(steps):
+        reached = shares @ reached
+        yield np.where(treatment == 1, reached[:, 1], reached[:, 0])
+
+
 def size_term(labels: Ints) -> float:
     """S: the chance that two units drawn with replacement share a cluster."""
     return float(np.square(np.bincount(labels) / len(labels)).sum())
@@ -53,14 +63,19 @@ def renumbered(labels: Ints) -> Ints:
 class Objective:
     """xi * S + b^2, where b^2 is averaged over one or more networks on the same units.
 
-    `weights` sum to one, and `susceptibility` has mean one.
+    `weights` sum to one, and `susceptibility` has mean one. `feedback` is the share of spillover
+    that each step passes on to the next. It is no part of b, which counts the first step alone.
     """
 
     def __init__(
-        self, shares: Sequence[sparse.csr_array], weights: Floats, susceptibility: Floats
+        self,
+        shares: Sequence[sparse.csr_array],
+        weights: Floats,
+        susceptibility: Floats,
+        feedback: float,
     ) -> None:
         self.shares, self.weights, self.susceptibility = shares, weights, susceptibility
-        self.units = len(susceptibility)
+        self.feedback, self.units = feedback, len(susceptibility)
         self.graphs = [Graph.of(influence) for influence in self.influences()]
 
     def influences(self) -> list[sparse.csr_array]:
@@ -97,6 +112,25 @@ class Objective:
 
     def value(self, labels: Ints, xi: float) -> float:
         return xi * size_term(labels) + self.cut_share(labels) ** 2
+
+    def leak(self, treatment: Floats) -> Floats:
+        """What contact with the other arm adds to each outcome, for a spillover of one."""
+        further = int(np.log(FAINTEST_ECHO) / np.log(self.feedback)) if self.feedback else 0
+        strengths = self.feedback ** np.arange(further + 1.0)
+        walks = walks_across(self.mean_shares, treatment, further + 1)
+        across = sum(s * walk for s, walk in zip(strengths, walks, strict=True)) / strengths.sum()
+        return across * self.susceptibility * (1 - 2 * treatment)
+
+    def amplification(self, labels: Ints) -> float:
+        """How many times larger feedback makes the bias, judged from a few random assignments."""
+        if not self.feedback:
+            return 1.0
+        rng, echoed, direct = np.random.default_rng(0), 0.0, 0.0
+        for _ in range(min(1 + PROBE_BUDGET // self.units, MOST_PROBES)):
+            treatment = (rng.permutation(labels.max() + 1) % 2)[labels]
+            echoed += np.abs(self.leak(treatment)).sum()
+            direct += next(walks_across(self.mean_shares, treatment, 1)) @ self.susceptibility
+        return echoed / direct if direct else 1.0
 
     def spillover_variance(self, labels: Ints) -> float:
         """The variance that a spillover of size one adds when clusters are treated by fair coin.

@@ -13,9 +13,8 @@ from knockon.core.results import Result
 from knockon.core.sample import Sample
 from knockon.design import inputs, wording
 from knockon.design.blocks import Blocks, stratify_clusters
-from knockon.design.criterion import Candidate, Criterion, ladder
-from knockon.design.exposure import Exposure
-from knockon.design.known import BIAS_BOUND, STRATUM, as_run
+from knockon.design.criterion import Candidate, Criterion, after_choosing, ladder
+from knockon.design.known import EXPECTED_SPILLOVER, STRATUM, as_run
 from knockon.design.power import plan_rehearsal
 from knockon.errors import LimitError, OptionError, require_count
 
@@ -93,11 +92,11 @@ class ClusterDesign(Result, Design):
     ) -> pd.DataFrame:
         """Draw the assignment: a row for each unit, with its cluster, stratum and treatment.
 
-        `stratify` is "size", "pre_outcome" or None. If a spillover was stated, `bias_bound` holds
-        the most that contact with the other arm can move each unit's outcome.
+        `stratify` is "size", "pre_outcome" or None. If a spillover was stated, a further column
+        holds how far contact with the other arm is expected to move each unit's outcome.
         """
         require_count("seed", seed, least=0)
-        if self._unit_name in ("cluster", STRATUM, "treatment", BIAS_BOUND):
+        if self._unit_name in ("cluster", STRATUM, "treatment", EXPECTED_SPILLOVER):
             raise OptionError(f"The assignment has its own {self._unit_name!r}. Rename the ids.")
         codes, blocks = self._chosen.labels, self._blocks(share, stratify)
         # The extra entry keeps this stream apart from a simulation that uses the same seed.
@@ -105,8 +104,8 @@ class ClusterDesign(Result, Design):
         table = self.labels.reset_index()
         table[STRATUM], table["treatment"] = blocks.strata[codes], treatment
         if self._spillover_stated:
-            exposure = Exposure.of_design(self._criterion.objective, treatment, codes, steps=1)
-            table[BIAS_BOUND] = self._criterion.spillovers[-1] * exposure.across[:, 0]
+            leak = self._criterion.objective.leak(treatment)
+            table[EXPECTED_SPILLOVER] = self._criterion.spillovers[-1] * np.abs(leak)
         return table
 
     def power(self, effect: float, **options: Any) -> float:
@@ -116,7 +115,7 @@ class ClusterDesign(Result, Design):
             effect: The effect of treating everyone against no one, spillover included.
             **options: `allowance` says how the analysis allows for spillover: "estimated" from
                 the network (the default), "stated" as a bound, or "none". `explained` is the
-                share of variance that covariates will remove. `feedback` and `level` are as in
+                share of variance that covariates will remove. `steps` and `level` are as in
                 `cluster_effect`; `share`, `stratify` and `seed` as in `assign`. `spillover`,
                 `outcome_sd` and `correlation` replace the design's own.
         """
@@ -182,7 +181,9 @@ class ClusterDesign(Result, Design):
         **analysis: Any,
     ) -> Floats:
         blocks = self._blocks(share, stratify)
-        rehearsal = plan_rehearsal(self._criterion, self._chosen.labels, blocks, **analysis)
+        criterion = after_choosing(self._criterion, self._rungs, self._chosen)
+        labels, stated = self._chosen.labels, self._spillover_stated
+        rehearsal = plan_rehearsal(criterion, labels, blocks, stated, **analysis)
         return rehearsal.interval_ends(np.random.default_rng(seed))
 
     def _scores(self, named: list[tuple[str, Candidate]]) -> pd.DataFrame:

@@ -100,10 +100,11 @@ def design_notes(
     return tuple(notes)
 
 
-def design_assumptions(radius: int, noise: Noise) -> tuple[str, ...]:
+def design_assumptions(radius: int, feedback: float, noise: Noise) -> tuple[str, ...]:
     reach = "its neighbours" if radius == 1 else "the units within two steps"
     return (
-        f"A unit is affected only by its own treatment and that of {reach}.",
+        f"Spillover reaches a unit from {reach}, "
+        + (f"and each step passes on a share of {feedback:g}." if feedback else "and no further."),
         "Spillover is no larger than stated, in proportion to the share of those treated.",
         "Outcomes will be as alike between neighbours as the earlier ones were."
         if isinstance(noise, EarlierNoise)
