@@ -1,0 +1,1 @@
+"""The impact of an intervention on a time series."""

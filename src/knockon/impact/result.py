@@ -1,0 +1,142 @@
+"""The results of `causal_impact`, for one series and for many."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from knockon.core.effects import Effects
+from knockon.core.results import format_number
+from knockon.errors import OptionError, suggestion
+from knockon.impact.convergence import Convergence
+from knockon.impact.placebos import Placebos, placebos_across_controls, placebos_in_time
+from knockon.impact.posterior import Posterior
+from knockon.impact.power import ImpactPower, power_of
+from knockon.impact.series import Series
+from knockon.impact.structure import Specification
+from knockon.impact.wording import summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CONTROLS_SHOWN = 8
+_PANELS_IN_REPORT = 6
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Impact(Effects):
+    """What an intervention did to one series."""
+
+    convergence: Convergence  # of the predicted total
+    _series: Series
+    _spec: Specification
+    _posterior: Posterior
+
+    @property
+    def finding(self) -> str:
+        return summarise(self._series, self._table, self.level)
+
+    def pointwise(self) -> pd.DataFrame:
+        """For each time: the outcome, its prediction, the effect and the effect so far."""
+        series, posterior = self._series, self._posterior
+        counted, rows = series.counted, np.arange(len(series.outcome))
+        cumulative = np.full_like(posterior.prediction, np.nan)
+        cumulative[counted] = series.outcome[counted].cumsum()[:, None] - posterior.running_total
+        reversed_ends = [0, 2, 1]
+        bands = {
+            "predicted": posterior.prediction,
+            "effect": series.outcome[:, None] - posterior.prediction[:, reversed_ends],
+            "cumulative": cumulative[:, reversed_ends],
+        }
+        period = np.select([rows < series.before, rows < series.start], ["pre", "gap"], "post")
+        columns = {"time": series.times, "period": period, "observed": series.outcome}
+        for name, band in bands.items():
+            columns |= dict(zip([name, f"{name}_low", f"{name}_high"], band.T, strict=True))
+        return pd.DataFrame(columns, copy=True)
+
+    def inclusion(self) -> pd.DataFrame:
+        """Each control's chance of being in the model and its mean coefficient, likeliest first."""
+        posterior = self._posterior
+        values = np.zeros((2, len(posterior.used)))
+        values[:, posterior.used] = posterior.inclusion, posterior.coefficients
+        names = list(self._series.control_names)
+        table = pd.DataFrame({"control": names, "probability": values[0], "coefficient": values[1]})
+        return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+
+    def placebo_in_time(self, runs: int = 10, *, n_jobs: int | None = None) -> Placebos:
+        """Refit with false starts inside the pre-period, where there is nothing to find."""
+        found = placebos_in_time(self._series, self._spec, self._table, runs, n_jobs)
+        return replace(found, call=self.call.then("placebo_in_time", runs))
+
+    def placebo_across_controls(self, *, n_jobs: int | None = None) -> Placebos:
+        """Refit with each control as the outcome, and the real outcome left out."""
+        found = placebos_across_controls(self._series, self._spec, self._table, n_jobs)
+        return replace(found, call=self.call.then("placebo_across_controls"))
+
+    def power(self, effects: Sequence[float] | None = None, *, power: float = 0.8) -> ImpactPower:
+        """The chance of detecting average effects of given sizes. No later outcome is used."""
+        found = power_of(self._series, self._spec, self._posterior, effects, power)
+        return replace(found, call=self.call.then("power", effects, power=power))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = super().tables()
+        if self._posterior.used.any() and not self._spec.dynamic:
+            shown = self.inclusion().head(_CONTROLS_SHOWN)
+            shown["probability"] = shown["probability"].map("{:.2f}".format)
+            shown["coefficient"] = shown["coefficient"].map(format_number)
+            count = len(self._series.control_names)
+            caption = f"Likeliest {len(shown)} of {count:,} controls"
+            tables["Controls" if count == len(shown) else caption] = shown
+        return tables
+
+    def plot(self) -> "Figure":
+        """Three panels: the series against its prediction, the effect, and the effect so far."""
+        from knockon.plots.impact import plot_impact
+
+        return plot_impact(self.pointwise(), self.outcome_name, self.level)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Impacts(Effects):
+    """Many series, told apart by `group`. `fit[name]` is the whole result for one of them."""
+
+    _fits: Mapping[object, Impact]
+
+    def __getitem__(self, name: object) -> Impact:
+        if name not in self._fits:
+            raise OptionError(f"There is no series {name!r}. {suggestion(name, self._fits)}")
+        return replace(
+            self._fits[name], call=replace(self.call, text=f"{self.call.text}[{name!r}]")
+        )
+
+    @property
+    def finding(self) -> str:
+        average = self._average()
+        rose, fell = (average["conf_low"] > 0).sum(), (average["conf_high"] < 0).sum()
+        return (
+            f"Of {len(average):,} series, the {self.level * 100:g}% interval for the average "
+            f"effect lies above zero in {rose:,} and below zero in {fell:,}. With no effects at "
+            f"all, about {(1 - self.level) * len(average):.1f} would exclude zero by chance."
+        )
+
+    def pointwise(self) -> pd.DataFrame:
+        """Every series' `pointwise()`, one after another."""
+        tables = {name: fit.pointwise() for name, fit in self._fits.items()}
+        return pd.concat(tables, names=["group"]).reset_index(level=0).reset_index(drop=True)
+
+    def plot(self) -> "Figure":
+        """Each series' average effect with its interval."""
+        from knockon.plots.estimates import plot_estimates
+
+        average = self._average()
+        labelled = average.assign(label=average["group"].astype(str))
+        return plot_estimates(labelled, self.outcome_name, self.level)
+
+    def figures(self) -> dict[str, "Figure"]:
+        few = self._fits if len(self._fits) <= _PANELS_IN_REPORT else {}
+        return super().figures() | {str(name): fit.plot() for name, fit in few.items()}
+
+    def _average(self) -> pd.DataFrame:
+        return self._table[self._table["term"] == "average"]

@@ -1,0 +1,150 @@
+"""Recursions for the means of the states, run on many series at once under one filter.
+
+The last axis of every array runs over the series. The simulation smoother is that of Durbin and
+Koopman (2002).
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from knockon.arrays import Floats, Ints
+from knockon.impact.statespace import LEVEL, NOISE, SLOPE, Filtered, Layout
+
+
+@njit(cache=True, nogil=True)
+def _advance(
+    states: Floats, autocorrelation: float, trend: bool, rings: Ints, renewed: Ints, t: int
+) -> None:
+    """Move the states from row t to the next, without their shocks."""
+    width = states.shape[1]
+    for c in range(width):
+        states[NOISE, c] *= autocorrelation
+    if trend:
+        for c in range(width):
+            states[LEVEL, c] += states[SLOPE, c]
+    for season in range(len(rings) - 1):
+        oldest = renewed[t, season]
+        if oldest >= 0:
+            for c in range(width):
+                total = 0.0
+                for i in range(rings[season], rings[season + 1]):
+                    total -= states[i, c]
+                states[oldest, c] = total
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def whiten(layout: Layout, filtered: Filtered, autocorrelation: float, series: Floats) -> Floats:
+    """Each series' standardised one-step forecast errors, and zeros on rows with no outcome."""
+    loading, gain, precision = layout.loading, filtered.gain, filtered.precision
+    (rows, size), width = gain.shape, series.shape[1]
+    states = np.zeros((size, width))
+    errors = np.zeros((rows, width))
+    for t in range(rows):
+        if precision[t] > 0:
+            for c in range(width):
+                errors[t, c] = series[t, c]
+            for i in range(size):
+                weight = loading[t, i]
+                if weight != 0:
+                    for c in range(width):
+                        errors[t, c] -= weight * states[i, c]
+            for i in range(size):
+                weight = gain[t, i]
+                for c in range(width):
+                    states[i, c] += weight * errors[t, c]
+            weight = math.sqrt(precision[t])
+            for c in range(width):
+                errors[t, c] *= weight
+        _advance(states, autocorrelation, layout.trend, layout.rings, layout.renewed, t)
+    return errors
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def simulate(
+    layout: Layout, filtered: Filtered, autocorrelation: float, start: Floats, shocks: Floats
+) -> tuple[Floats, Floats]:
+    """The signal and the noise that follow from a standardised start and standardised shocks.
+
+    `shocks` has, for each row, one for every state before the seasons and one for each season.
+    """
+    loading, renewed, rings = layout.loading, layout.renewed, layout.rings
+    rows, (size, width) = len(shocks), start.shape
+    states = np.zeros((size, width))
+    for i in range(size):
+        for j in range(size):
+            weight = filtered.start_sd[i] * layout.start_root[i, j]
+            for c in range(width):
+                states[i, c] += weight * start[j, c]
+    signal, noise = np.zeros((rows, width)), np.zeros((rows, width))
+    for t in range(rows):
+        for c in range(width):
+            noise[t, c] = states[NOISE, c]
+        for i in range(LEVEL, size):
+            weight = loading[t, i]
+            if weight != 0:
+                for c in range(width):
+                    signal[t, c] += weight * states[i, c]
+        _advance(states, autocorrelation, layout.trend, rings, renewed, t)
+        for shock in range(shocks.shape[1]):
+            i = shock if shock < rings[0] else renewed[t, shock - rings[0]]
+            if i >= 0:
+                weight = filtered.step_sd[i]
+                for c in range(width):
+                    states[i, c] += weight * shocks[t, shock, c]
+    return signal, noise
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def condition(
+    layout: Layout,
+    filtered: Filtered,
+    autocorrelation: float,
+    errors: Floats,
+    start: Floats,
+    shocks: Floats,
+) -> None:
+    """Add to the start and the shocks their means given the whitened `errors`."""
+    loading, renewed, rings, gain = layout.loading, layout.renewed, layout.rings, filtered.gain
+    size, width = start.shape
+    pull = np.zeros((size, width))  # the gradient of the later rows' log likelihood in the states
+    surprise = np.zeros(width)
+    for t in range(len(errors) - 1, -1, -1):
+        for shock in range(shocks.shape[1]):
+            i = shock if shock < rings[0] else renewed[t, shock - rings[0]]
+            if i >= 0:
+                weight = filtered.step_sd[i]
+                for c in range(width):
+                    shocks[t, shock, c] += weight * pull[i, c]
+
+        for season in range(len(rings) - 1):
+            oldest = renewed[t, season]
+            if oldest >= 0:
+                for c in range(width):
+                    surprise[c], pull[oldest, c] = pull[oldest, c], 0.0
+                for i in range(rings[season], rings[season + 1]):
+                    for c in range(width):
+                        pull[i, c] -= surprise[c]
+        if layout.trend:
+            for c in range(width):
+                pull[SLOPE, c] += pull[LEVEL, c]
+        weight = math.sqrt(filtered.precision[t])
+        for c in range(width):
+            pull[NOISE, c] *= autocorrelation
+            surprise[c] = weight * errors[t, c]
+
+        for i in range(size):
+            weight = gain[t, i]
+            for c in range(width):
+                surprise[c] -= weight * pull[i, c]
+        for i in range(size):
+            weight = loading[t, i]
+            if weight != 0:
+                for c in range(width):
+                    pull[i, c] += weight * surprise[c]
+    for i in range(size):
+        for j in range(size):
+            weight = filtered.start_sd[i] * layout.start_root[i, j]
+            for c in range(width):
+                start[j, c] += weight * pull[i, c]

@@ -1,0 +1,155 @@
+"""Put a column of times on an even grid, and find the start and end among them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Floats, Ints
+from knockon.core.columns import require_complete
+from knockon.core.dates import date_order_of, parse_dates
+from knockon.errors import DataError, OptionError, listing
+
+DAY = 86_400.0
+WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+MONTH = YEAR / 12
+_UNITS = {"year": YEAR, "quarter": 3 * MONTH, "month": MONTH, "week": WEEK, "day": DAY}
+_UNITS |= {"hour": 3600.0, "minute": 60.0, "second": 1.0}
+_STEPS_TO_A_ROW = 20  # a sparser grid than this comes from a stray time, not from missing ones
+
+
+@dataclass(frozen=True)
+class Timeline:
+    times: pd.Index  # sorted
+    rows: Ints  # the table's row for each
+    positions: Ints  # on the grid, from 0
+    step: str
+    cycles: tuple[float, ...]  # the calendar's seasons, in steps
+    date_order: str | None
+
+    def moment(self, value: object, option: str) -> pd.Timestamp | float:
+        """A start or an end, in the terms of the times."""
+        if not isinstance(self.times, pd.DatetimeIndex):
+            try:
+                return float(value)  # type: ignore[arg-type]
+            except (TypeError, ValueError):
+                raise OptionError(
+                    f"`{option}` is {value!r}, but the times are the numbers {self.span()}. "
+                    "Give one of those, or name the column of dates with `time`."
+                ) from None
+        stamp = parse_dates(pd.Series([value]), option, self.date_order).iloc[0]
+        if stamp is pd.NaT:
+            raise OptionError(f"`{option}` is empty. Give a date from {self.span()}.")
+        if stamp.tz is None or self.times.tz is None:
+            return stamp.tz_localize(self.times.tz)
+        return stamp
+
+    def count_through(self, value: object, option: str) -> int:
+        """How many times there are up to `value`, counting all of the day, month or year named."""
+        moment = self.moment(value, option)
+        if isinstance(moment, pd.Timestamp) and isinstance(value, str | int):
+            text = str(value).strip()
+            if re.fullmatch(r"\d{4}(-\d\d|-?Q\d)?", text):
+                moment = pd.Period(text).end_time.tz_localize(moment.tz)
+            elif ":" not in text:
+                moment += pd.Timedelta(days=1, seconds=-1)
+        return int(self.times.searchsorted(moment, side="right"))
+
+    def span(self, first: int = 0, last: int = -1) -> str:
+        return f"{show_time(self.times[first])} to {show_time(self.times[last])}"
+
+
+def show_time(time: object) -> str:
+    if isinstance(time, pd.Timestamp):
+        return str(time.tz_localize(None)).removesuffix(" 00:00:00")
+    return f"{time:.15g}"
+
+
+def read_times(values: pd.Series, date_order: str | None) -> tuple[pd.Index, str | None]:
+    """Numbers or timestamps, and the order in which the dates were written."""
+    require_complete(values, "time")
+    name = str(values.name)
+    if values.dtype.kind in "OU" and re.fullmatch(r"\s*-?\d+(\.\d+)?\s*", str(values.iloc[0])):
+        numeric = pd.to_numeric(values.astype(str), errors="coerce")
+        values = values if numeric.hasnans else numeric
+    if values.dtype.kind in "iuf":
+        numbers = values.to_numpy(dtype=float if values.dtype.kind == "f" else np.int64)
+        if not np.isfinite(numbers).all():
+            raise DataError(f"Column {name!r} (time) has infinite values. Correct those cells.")
+        if not _are_date_digits(numbers):
+            return pd.Index(numbers), None
+        if numbers.max() < 1e6 and (numbers % 100).max() > 12:
+            values = pd.Series([f"{number // 100:.0f}-W{number % 100:.0f}" for number in numbers])
+    date_order = date_order or date_order_of(values, name)
+    return pd.DatetimeIndex(parse_dates(values, name, date_order)), date_order
+
+
+def _are_date_digits(numbers: Floats) -> bool:
+    """Whether these are days like 20240131, or months or weeks like 202401."""
+    least, most = numbers.min(), numbers.max()
+    if least < 1800_01 or (numbers % 1).any() or (numbers % 100).min() < 1:
+        return False
+    if least >= 1800_01_01 and most < 2200_00_00:
+        return (numbers % 100).max() <= 31 and (numbers // 100 % 100).max() <= 12
+    return most < 2200_00 and (numbers % 100).max() <= 53
+
+
+def read_timeline(values: pd.Series, date_order: str | None) -> Timeline:
+    times, date_order = read_times(values, date_order)
+    rows = np.argsort(times.values, kind="stable")
+    times = times[rows]
+    gaps = np.diff(times.values)
+    dated = isinstance(times, pd.DatetimeIndex)
+    gaps = gaps / np.timedelta64(1, "s") if dated else gaps.astype(float)
+    if not gaps.all():
+        repeated = map(show_time, times[1:][gaps == 0].unique())
+        raise DataError(
+            f"Column {values.name!r} (time) has {listing(repeated)} more than once. Add up or "
+            "remove the repeated rows, or name the column that tells the series apart with `by`."
+        )
+    if len(gaps) == 0:
+        raise DataError("The series has one row. It needs rows before the start and after it.")
+
+    step = _step(gaps, dated)
+    positions = np.concatenate([[0], np.cumsum(np.rint(gaps / step))])
+    if positions[-1] > _STEPS_TO_A_ROW * len(times):
+        close, far = (
+            " and ".join(map(show_time, times[at : at + 2]))
+            for at in (gaps.argmin(), gaps.argmax())
+        )
+        raise DataError(
+            f"The times in column {values.name!r} are too uneven: some are as close as {close}, "
+            f"and some as far apart as {far}. Correct them, or add the rows up by day or week."
+        )
+    positions = positions.astype(np.int64)
+    if not dated:
+        return Timeline(times, rows, positions, f"{step:g}", (), None)
+    if step == DAY and positions[-1] > 14 and (weekday := times.dayofweek).max() < 5:
+        positions -= 2 * ((positions + weekday[0]) // 7)
+        return Timeline(times, rows, positions, "weekday", (5, 5 * YEAR / WEEK), date_order)
+    cycles = (round(cycle / step, 6) for cycle in (DAY, WEEK, YEAR) if cycle > 1.99 * step)
+    return Timeline(times, rows, positions, _name(step), tuple(cycles), date_order)
+
+
+def _step(gaps: Floats, dated: bool) -> float:
+    """The longest step of which every gap is about a multiple."""
+    usual = float(np.median(gaps[gaps < 1.5 * gaps.min()]))
+    # Months differ in length, and so do days when the clocks change. Four weeks are not a month.
+    if dated and (gaps % WEEK).any():
+        for unit in (MONTH, DAY):
+            if (count := round(usual / unit)) and abs(usual / unit - count) < 0.1:
+                usual = count * unit
+                break
+    for parts in range(1, _STEPS_TO_A_ROW):
+        steps = gaps * parts / usual
+        if np.abs(steps - np.rint(steps)).max() < 0.3 / parts:
+            break
+    return usual / parts
+
+
+def _name(step: float) -> str:
+    for name, length in _UNITS.items():
+        if (count := round(step / length)) and abs(step / length - count) < 1e-6:
+            return name if count == 1 else f"{count} {name}s"
+    return f"{step:g} seconds"

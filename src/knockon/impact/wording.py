@@ -1,0 +1,76 @@
+"""What a result says in words."""
+
+import pandas as pd
+
+from knockon.core.effects import SOUND
+from knockon.core.results import format_number
+from knockon.impact.series import Series
+from knockon.impact.structure import Specification
+from knockon.impact.timeline import show_time
+
+MEANINGS = {
+    "average": "Observed minus predicted, for each time step of the post-period.",
+    "cumulative": "The same, summed over the post-period.",
+    "relative": "The cumulative effect as a fraction of the predicted total: 0.1 is 10%.",
+}
+ASSUMPTIONS = (
+    "The intervention did not affect the controls, and nothing anticipated it in the pre-period.",
+    "Without it, the outcome would have kept its relation to the controls and to its own past.",
+    "Nothing else happened at the same time to the outcome alone.",
+)
+
+
+def summarise(series: Series, table: pd.DataFrame, level: float) -> str:
+    """The verdict is read from the interval that is quoted, so the two cannot disagree."""
+    average, _, relative = table.itertuples()
+    observed = series.outcome[series.counted].mean()
+    actual, expected, effect, low, high = (
+        _signed(value, average.std_error)
+        for value in (
+            observed,
+            observed - average.estimate,
+            average.estimate,
+            average.conf_low,
+            average.conf_high,
+        )
+    )
+    share = f", or {percent(relative.estimate)}" if relative.status == SOUND else ""
+    if average.conf_low > 0:
+        verdict = "The interval lies above zero: the data point to a rise."
+    elif average.conf_high < 0:
+        verdict = "The interval lies below zero: the data point to a fall."
+    else:
+        verdict = "The interval includes zero: the data cannot tell this from no effect."
+    return (
+        f"From {span(series, series.start, len(series.times))}, {series.name} averaged {actual}, "
+        f"against {expected} predicted without the intervention. The average effect is {effect} "
+        f"({level * 100:g}% interval {low} to {high}){share}. {verdict}"
+    )
+
+
+def _signed(value: float, precision: float) -> str:
+    """A number that is never rounded to zero, which would hide the side that it is on."""
+    text = format_number(value, precision)
+    return text if text.strip("0.") else f"{value:.1g}"
+
+
+def percent(fraction: float) -> str:
+    return f"{format_number(100 * fraction)}%"
+
+
+def span(series: Series, first: int, stop: int) -> str:
+    return f"{show_time(series.times[first])} to {show_time(series.times[stop - 1])}"
+
+
+def describe_model(spec: Specification, controls: int) -> str:
+    parts = ["level"]
+    if spec.trend:
+        parts.append("trend")
+    parts += [f"season of {season}" for season in spec.seasons]
+    if controls:
+        kind = "dynamic " if spec.dynamic else ""
+        parts.append(f"{controls:,} {kind}control{'s' * (controls > 1)}")
+    if spec.model == "robust":
+        parts.append("autocorrelated noise")
+    logs = "; on logs of the outcome and of positive controls" if spec.log else ""
+    return f"{spec.model}: {', '.join(parts)}{logs}"
