@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from knockon.cli import analyze, design, forest, impact, network, simulate
+from knockon.cli import analyze, design, effect, forest, impact, network, simulate
 from knockon.version import __version__
 
 app = typer.Typer(
@@ -30,5 +30,5 @@ def _program(
     """Causal effects when people affect one another."""
 
 
-for module in (network, forest, design, analyze, impact, simulate):
+for module in (network, effect, forest, design, analyze, impact, simulate):
     app.command(module.__name__.rpartition(".")[2])(module.command)

@@ -1,0 +1,1 @@
+"""Effects when units do not affect one another: AIPW and its relatives."""

@@ -1,0 +1,111 @@
+"""Predicting each fold from a model of the others."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from knockon.arrays import Flags, Floats, Ints
+from knockon.errors import DataError, FitError
+from knockon.iid.learning import Fitted, Learner, Linear
+from knockon.iid.smoothers import find_transpose, not_a_smoother
+from knockon.parallel import map_tasks
+
+# Forests are kept for outcome weights up to this many rows times trees, and past it grown again.
+_KEEP_FOREST_CELLS = 50_000_000
+_SMALL_LINEAR_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One column to predict, with everything that it takes to fit the same models again."""
+
+    learner: Learner
+    target: Floats
+    usable: Flags  # the rows that may be trained on
+    folds: Ints  # all zero for no cross-fitting
+    order: Ints
+    seed: int
+
+    def held_out(self, fold: int) -> Ints:
+        return np.flatnonzero(self.folds == fold)
+
+    def training(self, fold: int) -> Ints:
+        chosen = self.usable & (self.folds != fold) if self.folds.any() else self.usable
+        if chosen.sum() < 2:
+            raise DataError(
+                "Leaving out one fold leaves fewer than two rows of an arm to learn from. Use "
+                "folds that each hold both arms, or set `folds` to 1."
+            )
+        # Only learners that draw rows at random care about their order.
+        if self.learner.model.is_linear:
+            return np.flatnonzero(chosen)
+        return self.order[chosen[self.order]]
+
+    def fit(self, fold: int) -> Fitted:
+        seed = np.random.default_rng([self.seed, fold]).integers(1 << 31)
+        return self.learner.fit(self.target, self.training(fold), int(seed))
+
+    def run(self, smoother: bool) -> "CrossFit":
+        """Fit every fold. `smoother` says that outcome weights may be asked for later."""
+        learner, model = self.learner, self.learner.model
+        small_forest = model.is_forest and len(self.target) * learner.trees <= _KEEP_FOREST_CELLS
+        keep = model.is_linear or (smoother and small_forest)
+
+        def work(fold: int) -> tuple[Floats, Fitted | None]:
+            fitted = self.fit(fold)
+            return fitted.predict(self.held_out(fold)), fitted if keep else None
+
+        # A forest spreads its own trees over the cores.
+        alone = model.is_forest or (model.is_linear and learner.features.size < _SMALL_LINEAR_CELLS)
+        folds = range(self.folds.max() + 1)
+        done = map(work, folds) if alone else map_tasks(work, folds, learner.n_jobs, "Fitting")
+        predictions, fits = np.empty(len(self.target)), []
+        for fold, (values, fitted) in enumerate(done):
+            predictions[self.held_out(fold)] = values
+            # A fit that came back from another process would bring its own copy of the design.
+            shared = isinstance(fitted, Linear)
+            fits.append(replace(fitted, design=learner.features) if shared else fitted)
+        if not np.isfinite(predictions).all():
+            raise FitError(f"{model.name} made predictions that are missing or infinite.")
+        return CrossFit(self, predictions, tuple(fits))
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    task: Task
+    predictions: Floats
+    fits: tuple[Fitted | None, ...]
+
+    def transposed(self, vector: Floats) -> Floats:
+        """S' @ vector, where the predictions are S @ target."""
+        task, model = self.task, self.task.learner.model
+        if not isinstance(model.learner, str):
+            find_transpose(model.learner)
+        total = np.zeros(len(vector))
+        for fold, fitted in enumerate(self.fits):
+            rows = task.held_out(fold)
+            total[task.training(fold)] += (fitted or task.fit(fold)).transposed(vector[rows], rows)
+        # A learner's options, such as a sign constraint, can make it something else.
+        gap = total[task.usable] @ task.target[task.usable] - vector @ self.predictions
+        if abs(gap) > 1e-7 * np.abs(vector).sum() * np.abs(task.target[task.usable]).max():
+            raise not_a_smoother(f"{model.name}, with these options")
+        return total
+
+    def influence(self, slopes: Floats, on_log_odds: bool = False) -> Floats:
+        """Each row's influence on an estimate through the coefficients of linear models.
+
+        `slopes` holds the estimate's derivative in each prediction, or in its log odds. This is
+        the sandwich variance of the stacked estimating equations, one model at a time.
+        """
+        total = np.zeros(len(slopes))
+        for fold, fitted in enumerate(self.fits):
+            if isinstance(fitted, Linear):
+                rows = self.task.held_out(fold)
+                mean = self.predictions[rows]
+                if not on_log_odds:
+                    on_index = slopes[rows] * fitted.glm.slope(mean)
+                else:
+                    on_index = slopes[rows] / (1 if fitted.glm.logistic else mean * (1 - mean))
+                residual = self.task.target[fitted.trained] - fitted.predict(fitted.trained)
+                total[fitted.trained] += fitted.pull(on_index, rows) * residual
+        return total

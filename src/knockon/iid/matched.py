@@ -1,0 +1,163 @@
+"""Nearest-neighbour matching with regression adjustment (Abadie and Imbens 2006, 2011)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from knockon.arrays import Floats
+from knockon.core.calls import recorded
+from knockon.core.columns import Table
+from knockon.core.effects import EXTRAPOLATED, SOUND, effect_table
+from knockon.core.glm import fit_glm, with_intercept
+from knockon.core.sample import Sample, Subset
+from knockon.core.scores import MEANINGS
+from knockon.core.variance import variance_rule
+from knockon.errors import OptionError, require_choice, require_count, require_level
+from knockon.iid import results
+from knockon.iid.imputing import Imputation, Space
+from knockon.iid.overlap import Overlap, require_two_in_each_arm, size_notes
+
+MOST_NEIGHBOURS = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MatchedEffects(results.AdjustedEffects):
+    _matched_weights: Floats
+
+    def _find_weights(self) -> Floats:
+        return self._matched_weights
+
+
+@recorded
+def matching(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    estimand: str = "ate",
+    neighbours: int = 1,
+    adjust: bool = True,
+    distance: str = "scaled",
+    variance: str = "heteroskedastic",
+    cluster: str | None = None,
+    weights: str | None = None,
+    subset: "Subset | None" = None,
+    treated: object = None,
+    level: float = 0.95,
+    n_jobs: int | None = None,
+) -> MatchedEffects:
+    """Match each unit to its nearest in the other arm, with replacement and with ties shared.
+
+    Args:
+        estimand: "ate", "att" or "atc".
+        neighbours: The number of matches for each unit.
+        adjust: Whether a regression corrects for what difference remains between matches.
+        distance: "scaled", which divides each covariate by its standard deviation, or
+            "mahalanobis".
+        variance: "heteroskedastic" or "homoskedastic".
+
+    The other arguments are those of `aipw`.
+    """
+    require_level(level)
+    require_choice("estimand", estimand, ("ate", "att", "atc"))
+    require_choice("distance", distance, ("scaled", "mahalanobis"))
+    require_choice("variance", variance, ("heteroskedastic", "homoskedastic"))
+    require_count("neighbours", neighbours, most=MOST_NEIGHBOURS)
+    if cluster is not None and variance == "homoskedastic":
+        raise OptionError("Clustered errors are never homoskedastic. Leave out `variance`.")
+    sample = Sample.from_table(
+        data,
+        outcome=outcome,
+        treatment=treatment,
+        covariates=covariates,
+        treated=treated,
+        cluster=cluster,
+        weights=weights,
+        subset=subset,
+    )
+    arm = sample.treatment
+    require_two_in_each_arm(sample, arm, treatment)
+    design = with_intercept(sample.covariates.expand().values)
+    overlap = Overlap.screen(sample, design, arm, treatment, estimand)
+    overlap.check()
+
+    target = overlap.target / overlap.target.sum()
+    space = Space.of(_coordinates(design[:, 1:], distance), n_jobs)
+    usable = sample.observed & (sample.weights > 0)
+    control, exposed = (
+        Imputation(
+            sample, space, target, usable & (arm == a), neighbours, design if adjust else None
+        )
+        for a in (0, 1)
+    )
+    effects = exposed.filled() - control.filled()
+    estimate = target @ effects
+    rule = variance_rule(sample.clusters)
+    if sample.clusters is None:
+        squared_error = _abadie_imbens(control, exposed, effects - estimate, variance)
+    else:
+        influence = _influence(exposed, design) - _influence(control, design)
+        squared_error = float(rule.variance(influence))
+    outcome_weights = exposed.weights() - control.weights()
+
+    notes = overlap.notes() + size_notes(sample, arm, outcome_weights)
+    if not adjust:
+        notes.append(
+            "Without `adjust`, inexact matches leave a bias that the interval does not allow for."
+        )
+    status = EXTRAPOLATED if overlap.extrapolated else SOUND
+    return MatchedEffects(
+        title="Matching" + " with regression adjustment" * bool(adjust),
+        facts=results.sample_facts(sample)
+        | {
+            "matches": f"nearest {neighbours} by {distance} distance, with replacement and ties",
+            "used as matches": sample.by_arm(exposed.usage + control.usage > 0),
+            "standard error": f"Abadie-Imbens, {variance}" if cluster is None else "clustered",
+            "propensity": overlap.describe(),
+        },
+        meanings={estimand: MEANINGS[estimand]},
+        notes=(*notes, *results.missing_notes(sample)),
+        assumptions=(results.UNCONFOUNDED, results.POSITIVITY, results.NO_INTERFERENCE),
+        _table=effect_table(
+            [estimand], estimate, np.sqrt(squared_error), level=level, dof=rule.dof, status=status
+        ),
+        level=level,
+        outcome_name=outcome,
+        sample=sample,
+        method="Matching",
+        estimand=estimand,
+        _overlap=overlap,
+        _matched_weights=outcome_weights,
+    )
+
+
+def _coordinates(features: Floats, distance: str) -> Floats:
+    varying = features[:, np.ptp(features, axis=0) > 0]
+    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0, ddof=1)
+    if distance == "scaled" or scaled.shape[1] < 2:
+        return scaled
+    spreads, axes = np.linalg.eigh(scaled.T @ scaled / (len(scaled) - 1))
+    kept = spreads > 1e-10
+    return scaled @ (axes[:, kept] / np.sqrt(spreads[kept]))
+
+
+def _abadie_imbens(
+    control: Imputation, exposed: Imputation, deviations: Floats, variance: str
+) -> float:
+    """The spread of the units' own effects, plus the noise of outcomes that are used again."""
+    arms, target = (control, exposed), control.target
+    if variance == "homoskedastic":
+        noise = target @ (deviations**2 + sum(arm.spread_of_matches() for arm in arms)) / 2
+        reused = noise * sum(arm.reuse().sum() for arm in arms)
+    else:
+        reused = sum(arm.reuse() @ arm.noise() for arm in arms)
+    return float(target**2 @ deviations**2 + reused)
+
+
+def _influence(arm: Imputation, design: Floats) -> Floats:
+    """The linear form of Otsu and Rai (2017), whose terms can be summed by cluster."""
+    fitted = fit_glm(design, arm.outcome, logistic=False, weights=arm.mass).predict(design)
+    terms = arm.target * fitted + arm.weights() * (arm.outcome - fitted)
+    return terms - arm.target * terms.sum()

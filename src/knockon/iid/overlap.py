@@ -1,0 +1,146 @@
+"""Whether the arms hold comparable units, and enough of them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knockon.arrays import Flags, Floats
+from knockon.core.glm import fit_glm
+from knockon.core.sample import Sample
+from knockon.core.scores import propensity_limits
+from knockon.errors import OverlapError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXTREME, STRAINED = 0.01, 0.05
+_FEW_EFFECTIVE, _FEW_CLUSTERS = 30, 10
+_REMEDY = (
+    "See plot_overlap(). The estimand 'overlap' of AIPW, or a `subset` of comparable units, asks "
+    "less of the data."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    propensity: Floats  # before any clipping
+    arm: Floats
+    arm_name: str
+    weights: Floats  # of the units that effects are averaged over
+    estimand: str
+    known: bool = False  # from a design
+    clip: float = 0.0
+
+    @classmethod
+    def screen(
+        cls, sample: Sample, design: Floats, arm: Floats, arm_name: str, estimand: str
+    ) -> "Overlap":
+        """From a quick logistic model, for estimators that have no propensity of their own."""
+        glm = fit_glm(design, arm, logistic=True, weights=sample.weights, penalty=0.1)
+        return cls(glm.predict(design), arm, arm_name, sample.weights * sample.subset, estimand)
+
+    def beyond(self, clip: float) -> Flags:
+        """The units whose propensity is so extreme that the other arm says little about them."""
+        low, high = propensity_limits(clip, self.arm.mean(), self.estimand)
+        chance = np.clip(self.propensity, 0, 1)
+        return (self.weights > 0) & ((chance < low) | (chance > high))
+
+    def share_beyond(self, clip: float) -> float:
+        return float(self.target @ self.beyond(clip) / self.target.sum())
+
+    @property
+    def target(self) -> Floats:
+        return self.weights * {"att": self.arm, "atc": 1 - self.arm}.get(self.estimand, 1)
+
+    @property
+    def extrapolated(self) -> bool:
+        return not self.known and self.share_beyond(EXTREME) > 0.1
+
+    def check(self) -> None:
+        if self.known:
+            if certain := int(self.beyond(1e-12).sum()):
+                raise OverlapError(
+                    f"The design gives {certain:,} units no chance of the other arm, so their "
+                    "effect cannot be learnt. Leave them out of `subset`."
+                )
+            return
+        treated, control = (self.propensity[(self.weights > 0) & (self.arm == a)] for a in (1, 0))
+        if treated.min() > control.max() or self.share_beyond(EXTREME) > 0.95:
+            raise OverlapError(
+                f"The covariates all but decide {self.arm_name!r}, so the two arms hold no "
+                "comparable units. Leave out covariates that copy it or follow from it. If it was "
+                "assigned by a rule, no adjustment can find its effect."
+            )
+
+    def describe(self) -> str:
+        used = self.propensity[self.weights > 0]
+        return f"{used.min():.3g} to {used.max():.3g}"
+
+    def notes(self) -> list[str]:
+        if self.known:
+            return []
+        notes = []
+        for grade, limit, least in (("Poor", EXTREME, 0), ("Limited", STRAINED, 0.05)):
+            count = int(self.beyond(limit).sum())
+            if count > least * np.count_nonzero(self.weights):
+                notes.append(
+                    f"{grade} overlap: propensities run from {self.describe()}, and {count:,} "
+                    f"units are {self._outside(limit)}. Few units in the other arm resemble them, "
+                    f"so their part of the estimate rests on the models. {_REMEDY}"
+                )
+                break
+        if self.clip and (count := int(self.beyond(self.clip).sum())):
+            notes.append(f"{count:,} propensities {self._outside(self.clip)} were clipped.")
+        return notes
+
+    def plot(self) -> "Figure":
+        from knockon.plots.balance import plot_overlap
+
+        used = self.weights > 0
+        limits = propensity_limits(self.clip or EXTREME, self.arm.mean(), self.estimand)
+        return plot_overlap(self.propensity[used], self.arm[used] == 1, self.arm_name, limits)
+
+    def _outside(self, clip: float) -> str:
+        low, high = propensity_limits(clip, self.arm.mean(), self.estimand)
+        return " or ".join(
+            [f"below {low:.2g}"] * int(low > 0) + [f"above {high:.6g}"] * int(high < 1)
+        )
+
+
+def effective_size(weights: Floats) -> float:
+    """The number of equally weighted units that would give a mean of the same precision."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def arm_sizes(sample: Sample, arm: Floats, weights: Floats) -> list[int]:
+    """How many independent units, rows or clusters, have an outcome in each arm."""
+    usable = (weights > 0) & sample.observed
+    binary = ((arm == 0) | (arm == 1)).all()
+    groups = [usable & (arm == 0), usable & (arm == 1)] if binary else [usable]
+    if sample.clusters is None:
+        return [int(rows.sum()) for rows in groups]
+    return [int(np.count_nonzero(np.bincount(sample.clusters[rows]))) for rows in groups]
+
+
+def require_two_in_each_arm(sample: Sample, arm: Floats, arm_name: str) -> None:
+    if (fewest := min(arm_sizes(sample, arm, sample.weights * sample.subset))) < 2:
+        units = "units" if sample.clusters is None else "clusters"
+        raise OverlapError(
+            f"An effect and its standard error need two or more {units} with an outcome at each "
+            f"value of {arm_name!r}, and one value has {fewest}."
+        )
+
+
+def size_notes(sample: Sample, arm: Floats, unit_weights: Floats) -> list[str]:
+    """Say when large-sample intervals are not to be trusted."""
+    fewest = min(arm_sizes(sample, arm, sample.weights * sample.subset))
+    if sample.clusters is not None and fewest < _FEW_CLUSTERS:
+        return [f"One arm has only {fewest} clusters, so the interval is probably too short."]
+    sizes = [effective_size(unit_weights[arm == a]) for a in (0, 1)]
+    if ((arm == 0) | (arm == 1)).all() and 0 < min(sizes) < _FEW_EFFECTIVE:
+        return [
+            f"One arm counts for only {min(sizes):.0f} equally weighted units, so the interval "
+            "may be too short."
+        ]
+    return []
