@@ -3,14 +3,23 @@
 The mean outcome, the effect and the noise each have standard deviation 1 (or 0, if constant).
 """
 
+from functools import cache
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 DESIGNS = ("aw1", "aw2", "aw3", "nw1")
 
 
+class Draw(NamedTuple):
+    table: pd.DataFrame
+    effects: np.ndarray
+    average: float  # in the population, with continuous covariates
+
+
 def draw(design: str, rows: int, seed: int, columns: int = 10, discrete: bool = False):
-    """A table with covariates x0, x1, ..., treatment w and outcome y; and the true effects."""
+    """A table with covariates x0, x1, ..., treatment w and outcome y, and the truth."""
     rng = np.random.default_rng([DESIGNS.index(design), seed])
     x = rng.random((rows, columns))
     if discrete:
@@ -18,16 +27,24 @@ def draw(design: str, rows: int, seed: int, columns: int = 10, discrete: bool = 
         x[:, :-1] = np.floor(x[:, :-1] * levels) / levels
     baseline, effect, propensity = _surfaces(design, x.T)
     mean = baseline + propensity * effect
-    effect = effect / (effect.std() or 1)
+    scale = effect.std() or 1
+    effect = effect / scale
     treated = rng.random(rows) < propensity
     table = pd.DataFrame(x, columns=[f"x{j}" for j in range(columns)])
     table["w"] = treated.astype(float)
     table["y"] = mean / mean.std() + (treated - propensity) * effect + rng.normal(size=rows)
-    return table, effect
+    return Draw(table, effect, _population_effect(design) / scale)
 
 
 def roles(table: pd.DataFrame) -> dict:
     return {"outcome": "y", "treatment": "w", "covariates": list(table.columns[:-2])}
+
+
+@cache
+def _population_effect(design: str) -> float:
+    """Effects depend on the first two covariates alone, so a grid over those will do."""
+    first, second = (np.mgrid[:200, :200].reshape(2, -1) + 0.5) / 200
+    return _surfaces(design, np.array([first, second, first, first, first]))[1].mean()
 
 
 def _surfaces(design: str, x: np.ndarray):

@@ -9,9 +9,10 @@ from knockon.arrays import Flags, Ints
 from knockon.core.columns import group_codes, numbers
 from knockon.core.covariates import MISSING
 from knockon.core.effects import EXTRAPOLATED, SOUND, WITHHELD, effect_table
+from knockon.core.results import format_number
 from knockon.core.scores import MEANINGS
 from knockon.errors import LimitError, require_count
-from knockon.forest.model import too_few
+from knockon.forest.checks import too_few
 from knockon.forest.scoring import Average, Scorer
 
 MOST_GROUPS = 5_000
@@ -120,4 +121,10 @@ def _quantile_bins(values: pd.Series, bins: int) -> tuple[Ints, list[object]]:
     edges = amounts.quantile(np.arange(1, bins) / bins, interpolation="lower")
     codes = np.unique(np.searchsorted(edges, amounts), return_inverse=True)[1]
     ranges = amounts.groupby(codes).agg(["min", "max"]).itertuples(index=False)
-    return codes, [f"{low:.6g}" + (f" to {high:.6g}" if high > low else "") for low, high in ranges]
+    return codes, [_range_text(low, high) for low, high in ranges]
+
+
+def _range_text(low: float, high: float) -> str:
+    if low == high:
+        return f"{low:.10g}"
+    return " to ".join(format_number(end, high - low).replace(",", "") for end in (low, high))

@@ -87,7 +87,7 @@ def causal_forest(
     require_estimand(sample, estimand)
     if design is not None and sample.clusters is None:
         sample = replace(sample, clusters=design.clusters(sample))
-    return describe_forest(Model.grow(sample, settings, clip, design, n_jobs), estimand, level)
+    return describe_forest(Model.grow(sample, settings, clip, n_jobs, design), estimand, level)
 
 
 def describe_forest(model: Model, estimand: str, level: float) -> CausalForest:

@@ -29,9 +29,9 @@ def _facts(model: Model) -> dict[str, str]:
         f"{model.settings.trees:,} trees on {len(sample.covariates.names):,} covariates"
     )
     if model.binary:
-        chance = model.centring.treatment
+        chance = model.fitted.treatment
         facts["propensity"] = f"{chance.min():.3f} to {chance.max():.3f}"
-    low, high = map(format_number, np.quantile(model.effects[sample.subset], [0.1, 0.9]))
+    low, high = map(format_number, np.quantile(model.fitted.effect[sample.subset], [0.1, 0.9]))
     facts["unit effects"] = f"{low} to {high} (10th to 90th percentile of the estimates)"
     return facts
 
@@ -40,8 +40,8 @@ def _notes(model: Model) -> list[str]:
     sample, notes = model.sample, []
     if sample.covariates.incomplete.any():
         notes.append(
-            f"{sample.by_arm(sample.covariates.incomplete)} units lack a covariate. They are kept: "
-            "the trees treat missing as a value."
+            f"Units that lack a covariate: {sample.by_arm(sample.covariates.incomplete)}. They are "
+            "kept, as the trees treat missing as a value."
         )
     if sample.clusters is not None and sample.clusters.max() + 1 < FEW_CLUSTERS:
         notes.append(

@@ -13,8 +13,9 @@ from knockon.core.panel import Panel
 from knockon.core.sample import Sample
 from knockon.core.scores import doubly_robust
 from knockon.errors import DataError, OptionError, require_level
+from knockon.forest.checks import too_few
 from knockon.forest.description import forest_fields
-from knockon.forest.model import DEFAULT_TREES, Model, too_few
+from knockon.forest.model import DEFAULT_TREES, Model
 from knockon.forest.result import CausalForest
 from knockon.forest.scoring import Scorer, require_estimand
 from knockon.trees.growing import Settings
@@ -35,8 +36,6 @@ class DidForest(CausalForest):
 
     unadjusted: Effects  # the regression on group, period and their product
     unpaired: pd.Index  # the ids of units that lack an outcome in one period
-    periods: tuple[str, str]
-    pairing_notes: tuple[str, ...]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {PLAIN_TITLE: self.unadjusted.tables()["Estimates"]}
@@ -96,8 +95,8 @@ def did_forest(
         treatment=treatment,
         unit=unit,
         time=time,
-        keep=as_names([*names, *as_names(keep), *as_names(weights), *as_names(subset)]),
-        constant=as_names(cluster),
+        keep=[*names, *as_names(keep), *as_names(weights)],
+        constant=[*as_names(cluster), *as_names(subset)],
         periods=periods,
         treated=treated,
     )
@@ -114,28 +113,19 @@ def did_forest(
         subset=subset,
     )
     require_estimand(sample, estimand)
-    model = Model.grow(sample, settings, clip, None, n_jobs)
-    return describe_changes(model, estimand, level, panel.periods, panel.unpaired, panel.notes)
+    model = Model.grow(sample, settings, clip, n_jobs, panel=panel)
+    return describe_changes(model, panel, estimand, level)
 
 
-def describe_changes(
-    model: Model,
-    estimand: str,
-    level: float,
-    periods: tuple[str, str],
-    unpaired: pd.Index,
-    pairing_notes: tuple[str, ...],
-) -> DidForest:
+def describe_changes(model: Model, panel: Panel, estimand: str, level: float) -> DidForest:
     fields = forest_fields(model, estimand, level)
-    fields["facts"] = {"change": f"{periods[1]} less {periods[0]}", **fields["facts"]}
-    fields["notes"] += pairing_notes
+    fields["facts"] = {"change": f"{panel.periods[1]} less {panel.periods[0]}", **fields["facts"]}
+    fields["notes"] += panel.notes
     return DidForest(
         title=TITLE,
         assumptions=ASSUMPTIONS,
         unadjusted=_unadjusted(model, level),
-        unpaired=unpaired,
-        periods=periods,
-        pairing_notes=pairing_notes,
+        unpaired=panel.unpaired,
         **fields,
     )
 

@@ -23,7 +23,7 @@ def spread(model: Model, average: pd.Series, level: float) -> "Figure":
     from knockon.plots.forest import plot_spread
 
     sample = model.sample
-    return plot_spread(model.effects[sample.subset], average, sample.outcome_name, level)
+    return plot_spread(model.fitted.effect[sample.subset], average, sample.outcome_name, level)
 
 
 def against(scorer: Scorer, name: str, level: float) -> "Figure":
@@ -49,4 +49,4 @@ def against(scorer: Scorer, name: str, level: float) -> "Figure":
     groups["position"] = [np.median(positions[rows]) for rows in members]
     shown = scorer.rows(chosen)
     names = name, sample.outcome_name
-    return plot_against(positions[shown], model.effects[shown], groups, names, level, ticks)
+    return plot_against(positions[shown], model.fitted.effect[shown], groups, names, level, ticks)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from knockon.arrays import Flags, Floats
 from knockon.core.effects import WeightedEffects, effect_table
+from knockon.core.panel import Panel
 from knockon.errors import DataError, OverlapError
 from knockon.forest.averages import meaning, summarise, tabulate
 from knockon.forest.model import Model
@@ -21,10 +22,15 @@ METHOD = "Causal forest"
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ForestEffect(WeightedEffects):
     _weigh: Callable[[], Floats] | None  # None if the estimate is withheld
+    _panel: Panel | None
+
+    @property
+    def unit_weights(self) -> Floats:
+        return self._weights.copy()
 
     @property
     def outcome_weights(self) -> Floats:
-        return self._weights.copy()
+        return self.unit_weights if self._panel is None else self._panel.spread(self._weights)
 
     @cached_property
     def _weights(self) -> Floats:
@@ -54,21 +60,17 @@ def effect_at(model: Model, point: pd.DataFrame, level: float) -> ForestEffect:
     return ForestEffect(
         title="Causal forest at a point",
         _table=effect_table(["effect"], effect, np.sqrt(variance), level=level),
-        _weigh=partial(_point_weights, model, features),
+        _weigh=partial(model.weigh_effects, np.ones(1), features),
         meanings={"effect": "the average effect on units with these covariates"},
         **_common(model, "effect", level),
     )
-
-
-def _point_weights(model: Model, features: Floats) -> Floats:
-    residual = model.slopes.smooth_transposed(np.ones(1), features)
-    return residual - model.through_centring(residual)
 
 
 def _common(model: Model, estimand: str, level: float) -> dict[str, Any]:
     sample = model.sample
     return {
         "sample": sample,
+        "_panel": model.panel,
         "method": METHOD,
         "estimand": estimand,
         "level": level,

@@ -60,7 +60,7 @@ def project(scorer: Scorer, rows: Ints, names: Sequence[str], level: float) -> C
 def calibrate(scorer: Scorer, rows: Ints, level: float) -> Coefficients:
     """Regress the centred outcome on the forest's mean effect and on its departures from it."""
     model = scorer.model
-    weights, effects = model.sample.weights[rows], model.effects[rows]
+    weights, effects = model.sample.weights[rows], model.fitted.effect[rows]
     if np.ptp(effects) == 0:
         raise FitError("The forest gives every unit the same effect, so there is none to test.")
     mean = np.average(effects, weights=weights)

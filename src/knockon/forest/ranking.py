@@ -13,7 +13,8 @@ import pandas as pd
 from knockon.arrays import Flags, Floats, Ints
 from knockon.core.effects import effect_table
 from knockon.errors import DataError
-from knockon.forest.model import FEWEST_CLUSTERS, RANKING, Model, too_few
+from knockon.forest.checks import FEWEST_CLUSTERS, too_few
+from knockon.forest.model import RANKING, Model
 from knockon.forest.projection import Coefficients
 from knockon.forest.scoring import Scorer
 from knockon.parallel import map_chunks

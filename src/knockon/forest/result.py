@@ -42,7 +42,11 @@ class CausalForest(ForestEffect):
         level = self.level if level is None else level
         require_level(level)
         if table is None:
-            index, effects, variances = self._index, self.model.effects, self.model.effect_variances
+            index, effects, variances = (
+                self._index,
+                self.model.fitted.effect,
+                self.model.effect_variances,
+            )
         else:
             frame = as_frame(table)
             index, features = frame.index, self.sample.covariates.like(frame).values
@@ -138,7 +142,7 @@ class CausalForest(ForestEffect):
     @property
     def propensity(self) -> Floats:
         """Each unit's chance of treatment, or its expected dose, before any clipping."""
-        return self.model.centring.treatment.copy()
+        return self.model.fitted.treatment.copy()
 
     def plot(self, covariate: str | None = None) -> "Figure":
         """The spread of the effects or, given a column, the effects against it."""

@@ -14,14 +14,14 @@ from knockon.forest.model import Model
 
 @dataclass(frozen=True, eq=False)
 class Average:
-    """An estimate that is linear in the outcomes, their predictions and the effects of `rows`."""
+    """An estimate that is linear in the outcomes, baselines and effects of `rows`."""
 
     rows: Ints
     estimate: float
     influence: Floats
     target: Floats  # each row's share of the population that the estimate is about
     on_outcome: Floats
-    on_mean: Floats
+    on_baseline: Floats
     on_effect: Floats
     unsupported: float  # the share of that population with next to no units to compare it with
 
@@ -31,11 +31,9 @@ class Average:
         return self.influence + self.target * self.estimate
 
     def outcome_weights(self, model: Model) -> Floats:
-        outcome, mean, effect = np.zeros((3, len(model.sample)))
-        outcome[self.rows], mean[self.rows] = self.on_outcome, self.on_mean
-        effect[self.rows] = self.on_effect
-        residual = model.on_residuals(effect)
-        return outcome + residual + model.through_centring(mean - residual)
+        coefficients = np.zeros((3, len(model.sample)))
+        coefficients[:, self.rows] = self.on_outcome, self.on_baseline, self.on_effect
+        return coefficients[0] + model.weigh(*coefficients[1:])
 
 
 class Scorer:
@@ -67,9 +65,9 @@ class Scorer:
 
     def _binary(self, rows: Ints, normalize: bool) -> Average:
         model, sample = self.model, self.model.sample
-        chance, effect = model.centring.treatment[rows], model.effects[rows]
+        chance, effect = model.fitted.treatment[rows], model.fitted.effect[rows]
         clipped = chance.clip(*self.limits)
-        control_mean = model.centring.outcome[rows] - chance * effect
+        control_mean = model.fitted.baseline[rows]
         scores = doubly_robust(
             sample.outcome[rows],
             sample.treatment[rows],
@@ -80,31 +78,32 @@ class Scorer:
             weights=sample.weights[rows],
             normalize=normalize,
         )
-        on_mean = scores.on_treated_mean + scores.on_control_mean
         return Average(
             rows,
             scores.estimate,
             scores.influence,
             scores.target,
             scores.on_outcome,
-            on_mean,
-            scores.on_treated_mean - chance * on_mean,
+            scores.on_treated_mean + scores.on_control_mean,
+            scores.on_treated_mean,
             float(scores.target @ (np.abs(clipped - chance) > 1e-12)),
         )
 
     def _continuous(self, rows: Ints) -> Average:
-        """The score is tau + (W - e) (Y - m - tau (W - e)) / Var(W | X)."""
+        """The score is tau + (W - e) (Y - baseline - tau (W - mean W)) / Var(W | X)."""
         model = self.model
-        weights, effect = model.sample.weights[rows], model.effects[rows]
-        dose, variance = model.treatment_residual[rows], model.centring.treatment_variance[rows]
+        weights, effect = model.sample.weights[rows], model.fitted.effect[rows]
+        dose, variance = model.treatment_residual[rows], model.fitted.treatment_variance[rows]
         if self.estimand == "overlap":
             reach = weights * dose / (weights @ dose**2)
             target = reach * dose
         else:
             target = weights / weights.sum()
             reach = target * dose / variance.clip(*self.limits)
-        on_effect = target - reach * dose
-        parts = on_effect * effect + reach * model.outcome_residual[rows]
+        on_effect = target - reach * model.above_baseline[rows]
+        parts = on_effect * effect + reach * (
+            model.sample.outcome[rows] - model.fitted.baseline[rows]
+        )
         estimate = float(parts.sum())
         unsupported = float(target @ (variance < self.limits[0]))
         influence = parts - target * estimate

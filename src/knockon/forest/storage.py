@@ -13,18 +13,19 @@ import pandas as pd
 from knockon.core.calls import Call
 from knockon.core.covariates import Coding, Covariates
 from knockon.core.files import replacing
+from knockon.core.panel import Panel
 from knockon.core.sample import Sample
 from knockon.errors import DataError
 from knockon.forest.causal import describe_forest
-from knockon.forest.differences import DidForest, describe_changes
-from knockon.forest.model import Centring, Model, training_rows
+from knockon.forest.differences import describe_changes
+from knockon.forest.model import Fitted, Model, training_rows
 from knockon.forest.result import CausalForest
 from knockon.trees.checking import is_sound
 from knockon.trees.ensemble import Ensemble
 from knockon.trees.growing import Grove, Settings
 
 FORMAT = "knockon forest"
-# Codes and the outcome's forest are worked out again on loading, so a change to how features
+# Codes and the regression forests are worked out again on loading, so a change to how features
 # are coded or trees are drawn needs a new version.
 VERSION = 1
 
@@ -32,7 +33,7 @@ _UNREADABLE = (zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError,
 
 
 def save_forest(fit: CausalForest, path: str | os.PathLike[str]) -> None:
-    model, sample = fit.model, fit.sample
+    model, sample, panel = fit.model, fit.sample, fit.model.panel
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -42,22 +43,23 @@ def save_forest(fit: CausalForest, path: str | os.PathLike[str]) -> None:
         "settings": asdict(model.settings),
         "groves": len(model.ensemble.groves),
         "clip": model.clip,
-        "estimand": fit.estimand,
-        "level": fit.level,
+        "average": [fit.estimand, fit.level],
         "call": asdict(fit.call),
     }
     if sample.ids is not None:
         header["ids"] = {"data": sample.ids.tolist(), "name": sample.ids.name}
-    if isinstance(fit, DidForest):
-        header["pairing"] = [fit.periods, fit.unpaired.tolist(), fit.pairing_notes]
+    if panel is not None:
+        header["pairing"] = [panel.periods, panel.unpaired.tolist(), panel.notes]
     arrays: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header, default=np.generic.item).encode(), np.uint8),
         "covariates": sample.covariates.values,
         **{name: getattr(sample, name) for name in ("outcome", "treatment", "weights", "subset")},
-        **{f"centring/{name}": values for name, values in vars(model.centring).items()},
+        **{f"fitted/{name}": values for name, values in vars(model.fitted).items()},
     }
     if sample.clusters is not None:
         arrays["clusters"] = sample.clusters
+    if panel is not None:
+        arrays |= {"owners": panel._owners, "shares": panel._shares}
     for number, grove in enumerate(model.ensemble.groves):
         arrays |= {f"groves/{number}/{name}": values for name, values in grove._asdict().items()}
     with replacing(os.fspath(path)) as draft, draft.open("wb") as file:
@@ -91,14 +93,17 @@ def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | No
     )
     if not all(is_sound(grove, training) for grove in groves):
         raise ValueError("the trees do not fit together")
-    centring = Centring(*(arrays[f"centring/{name}"] for name in Centring.__annotations__))
+    fitted = Fitted(*(arrays[f"fitted/{name}"] for name in Fitted.__annotations__))
     settings, ensemble = Settings(**header["settings"]), Ensemble(training, groves, n_jobs)
-    model = Model(sample, settings, header["clip"], centring, ensemble)
-    fit = describe_forest(model, header["estimand"], header["level"])
+    model = Model(sample, settings, header["clip"], fitted, ensemble)
+    fit: CausalForest
     if "pairing" in header:
-        periods, unpaired, notes = header["pairing"]
-        pairing = (periods[0], periods[1]), pd.Index(unpaired), tuple(notes)
-        fit = describe_changes(model, fit.estimand, fit.level, *pairing)
+        (first, second), unpaired, notes = header["pairing"]
+        rows = arrays["owners"], arrays["shares"]
+        panel = Panel(sample.frame, (first, second), pd.Index(unpaired), tuple(notes), *rows)
+        fit = describe_changes(replace(model, panel=panel), panel, *header["average"])
+    else:
+        fit = describe_forest(model, *header["average"])
     return replace(fit, call=Call(**header["call"]))
 
 

@@ -41,10 +41,10 @@ def _root_scores(values: Floats, causal: bool) -> Floats:
 def _draw_means(levels: Ints, count: int, scores: Floats, rng: np.random.Generator) -> Floats:
     sizes = np.bincount(levels, minlength=count)
     sums = np.bincount(levels, scores, minlength=count)
-    rows, present = len(scores), np.count_nonzero(sizes)
+    rows, present = len(scores), int(np.count_nonzero(sizes))
     # One-way analysis of variance, by moments.
-    explained = sums @ (sums / np.maximum(sizes, 1))
+    explained = float(sums @ (sums / np.maximum(sizes, 1)))
     within = max((rows - explained) / (rows - present), 1e-6) if rows > present else 1.0
-    between = (explained - (present - 1) * within) / max(rows - sizes @ sizes / rows, 1.0)
+    between = (explained - (present - 1) * within) / max(rows - int(sizes @ sizes) / rows, 1.0)
     precision = sizes / within + 1 / max(between, 1e-9)
     return sums / within / precision + rng.standard_normal(count) / np.sqrt(precision)

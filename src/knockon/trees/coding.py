@@ -30,7 +30,7 @@ class Coding:
     def learn(cls, features: Floats, categorical: Flags) -> "Coding":
         columns: list[tuple[int, Floats, int]] = []
         level_starts = [0]
-        for source in np.flatnonzero(categorical):
+        for source in np.flatnonzero(categorical).tolist():
             levels = np.unique(_observed(features[:, source]))
             columns.append((source, levels, level_starts[-1] + len(levels)))
             level_starts.append(level_starts[-1] + len(levels) + 2)
@@ -39,7 +39,7 @@ class Coding:
                 f"The categorical covariates have {level_starts[-1]:,} levels in all, and the "
                 f"limit is {MOST_CODES:,}. Leave out any column of ids, or merge rare levels."
             )
-        for source in np.flatnonzero(~categorical):
+        for source in np.flatnonzero(~categorical).tolist():
             values = np.sort(_observed(features[:, source]))
             edges = _edges(values)
             if len(values) < len(features):

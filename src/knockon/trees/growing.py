@@ -14,7 +14,7 @@ from knockon.trees.coding import Coding, as_features
 from knockon.trees.pruning import prune
 from knockon.trees.routing import carry, descend
 from knockon.trees.sampling import Units, flip_bits
-from knockon.trees.splitting import choose_splits
+from knockon.trees.splitting import SEED_LIMIT, choose_splits
 
 MOST_TREES = 100_000
 
@@ -107,7 +107,7 @@ def grow_grove(
     unseen = np.full_like(honest, 255)
     all_splits, roots, all_places, means = [], [], [], []
     leaf_count = 0
-    seeds = rng.integers(1 << 63, size=len(trees))
+    seeds = rng.integers(1, SEED_LIMIT, size=len(trees))
     hands = training.units.deal(len(trees), 2 if causal else 1, rng)
     for tree, (choosers, fillers) in enumerate(hands):
         own_codes, own_values = codes.take(choosers, axis=0), values.take(choosers, axis=0)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from knockon.arrays import Floats, Ints
-from knockon.trees.splitting import COLUMN, CUT, LEFT
+from knockon.trees.splitting import COLUMN, CUT, LEFT, widen
 
 BLOCK = 512
 
@@ -34,7 +34,7 @@ def descend(
                 code = codes[rows[at], column]
                 if categorical:
                     place = places[code if code < last_level else last_level]
-                    code = np.uint16(code + (column < categorical) * (np.int64(place) - code))
+                    code = np.uint16(code + (column < categorical) * (widen(place) - code))
                 child = splits[split, np.uint32(LEFT + (code > splits[split, CUT]))]
                 leaves[at] = ~child
                 active[np.uint32(remaining)] = at
@@ -66,7 +66,7 @@ def visit(
             rows[np.uint64(count)] = row
             count += chosen[tree, np.uint64(row >> 3)] >> (row & 7) & 1 if len(chosen) else 1
         first, starts[tree + 1] = starts[tree], count
-        root = np.int64(roots[tree])
+        root = widen(roots[tree])
         descend(
             splits, root, places[tree], categorical, codes, rows[first:count], leaves[first:count]
         )

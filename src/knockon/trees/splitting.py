@@ -9,6 +9,8 @@ Nothing is sorted. A column is cut into bins over the range that it spans *withi
 the grid gets finer as the tree gets deeper.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -29,7 +31,9 @@ SIGN_BITS = -(1 << 63) | (1 << 31)
 SCORE_TOTAL = float(1 << 44)
 # Gains are cut down to whole numbers too, so that ties fall the same way in any units.
 GAIN_UNIT = (1 << 30) / SCORE_TOTAL**2
+SEED_LIMIT = (1 << 31) - 1
 
+widen: Any = np.int64
 kernel = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 
 
@@ -39,7 +43,8 @@ def choose_splits(
 ) -> Ints:
     """The splits of a tree, parents first. `values` holds weight, outcome and treatment.
 
-    Each node tries as many columns as a random entry of `candidate_counts`.
+    Each node tries as many columns as a random entry of `candidate_counts`. The seed lies strictly
+    between 0 and SEED_LIMIT.
     """
     size, width = codes.shape
     splits = np.empty((size, 4), np.int32)
@@ -55,7 +60,7 @@ def choose_splits(
     for j in range(width):
         columns[j] = j
 
-    state = np.uint64(seed)
+    state = seed
     split_count = leaf_count = 0
     waiting = _push(pending, 0, 0, size, -1, LEFT)
     while waiting:
@@ -63,7 +68,7 @@ def choose_splits(
         start, stop = pending[waiting, 0], pending[waiting, 1]
         parent, side = pending[waiting, 2], pending[waiting, 3]
         node = rows[start:stop]
-        best, best_column, best_cut = 0, np.int64(-1), np.int64(0)
+        best, best_column, best_cut = 0, widen(-1), widen(0)
         least = most = 0
         if len(node) >= (4 * leaf_size if causal else leaf_size + 1):
             counts = _score(values, node, causal, pulls, tallies)
@@ -92,7 +97,7 @@ def choose_splits(
     return splits[:split_count]
 
 
-@njit("i8(i4[:, ::1], i8, i8, i8, i8, i8)", cache=True, nogil=True)
+@njit(inline="always")
 def _push(pending: Ints, waiting: int, start: int, stop: int, parent: int, side: int) -> int:
     pending[waiting, 0], pending[waiting, 1] = start, stop
     pending[waiting, 2], pending[waiting, 3] = parent, side
@@ -100,10 +105,10 @@ def _push(pending: Ints, waiting: int, start: int, stop: int, parent: int, side:
 
 
 @kernel
-def _draw(state: np.uint64, bound: int) -> tuple[np.uint64, np.int64]:
-    """Step a linear congruential generator, and scale its top bits to below `bound`."""
-    state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return state, np.int64(state >> np.uint64(32)) * bound >> 32
+def _draw(state: int, bound: int) -> tuple[int, int]:
+    """Step Park and Miller's generator, and scale its state to below `bound`."""
+    state = state * 48_271 % SEED_LIMIT
+    return state, state * bound >> 31
 
 
 @kernel
@@ -142,7 +147,7 @@ def _score(values: Floats, node: Ints, causal: bool, pulls: Floats, tallies: Int
         return 0
     scale = SCORE_TOTAL / pull_total
     for i in range(len(node)):
-        tallies[0, i] = np.int64(pulls[i] * scale)
+        tallies[0, i] = widen(pulls[i] * scale)
     return counts
 
 
@@ -177,7 +182,7 @@ def _best_cut(
     for i in range(size):
         low = gathered[i] if gathered[i] < low else low
         high = gathered[i] if gathered[i] > high else high
-    lowest, span = np.int64(low), np.int64(high - low)
+    lowest, span = widen(low), widen(high - low)
     if span == 0:
         return 0, 0
 
@@ -185,7 +190,7 @@ def _best_cut(
     count = count if count < MOST_BINS else MOST_BINS
     count = count if count < span else span
     # Rounding up leaves the lowest value a bin of its own: it is often zero, or missing.
-    scale = np.int64(np.uint64(count << 32) // np.uint64(span))
+    scale = widen(np.uint64(count << 32) // np.uint64(span))
     shift = HIGH - 1 - lowest * scale
     for i in range(size):
         place = np.uint64(gathered[i] * scale + shift) >> np.uint64(32)
@@ -206,7 +211,7 @@ def _best_cut(
         left = (left_counts & (HIGH - 1)) + (left_counts >> 32)
         allowed = ((left_counts - least) | (most - left_counts)) & SIGN_BITS == 0
         score = float(bins[2, b] * allowed)
-        gain = np.int64(unit * score * score / float(left * (size - left)))
+        gain = widen(unit * score * score / float(left * (size - left)))
         key = gain * MOST_BINS + b
         best = key if key > best else best
     return best // MOST_BINS, lowest + (best % MOST_BINS << 32) // scale
@@ -219,8 +224,8 @@ def _partition(codes: Ints, column: int, cut: int, node: Ints, spare: Ints) -> t
     below, above = 0, 1 << 17
     for i in range(len(node)):
         row = node[i]
-        code = np.int64(codes[row, np.uint64(column)])
-        goes_right = np.int64(code > cut)
+        code = widen(codes[row, np.uint64(column)])
+        goes_right = widen(code > cut)
         node[np.uint64(left)] = spare[np.uint64(right)] = row
         left += 1 - goes_right
         right += goes_right
