@@ -10,7 +10,8 @@ from knockon.design.noise import EarlierNoise, Noise, StatedNoise
 from knockon.design.objective import Objective, size_term
 from knockon.progress import track
 
-RUNG_RATIO = 2.0
+# The ratio of xi between rungs, and the sweeps at each. Large networks vary smoothly with xi.
+FINE_PACE, COARSE_PACE, MANY_UNITS = (2.0, 2), (3.0, 1), 50_000
 LOWEST_XI = 1e-6
 RANGE_POINTS = 7
 
@@ -115,12 +116,13 @@ def ladder(criterion: Criterion, seed: int) -> list[Candidate]:
     rng = np.random.default_rng(seed)
     found = [criterion.individuals()]
     top = found[0].xi
-    rungs = top / RUNG_RATIO ** np.arange(1, np.log(top / LOWEST_XI) / np.log(RUNG_RATIO))
+    ratio, sweeps = COARSE_PACE if criterion.objective.units > MANY_UNITS else FINE_PACE
+    rungs = top / ratio ** np.arange(1, np.log(top / LOWEST_XI) / np.log(ratio))
     for xi in track(rungs, len(rungs), "Trying cluster sizes"):
         last = found[-1]
         if last.cut_share == 0 or last.size_term * max(criterion.min_clusters, 3) > 1:
             break
-        labels = criterion.objective.improve(last.labels, xi, rng)
+        labels = criterion.objective.improve(last.labels, xi, sweeps, rng)
         if not np.array_equal(labels, last.labels):
             found.append(criterion.score(labels, float(xi)))
     return [rung for rung in found if rung.count > 1 and criterion.admits(rung)]

@@ -1,7 +1,7 @@
 """Who can affect whom, and what a clustering costs in bias and variance."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from knockon.design.multilevel import Graph, minimise, sweep
 from knockon.errors import LimitError, require_choice
 
 MOST_TWO_STEP_PATHS = 100_000_000
-REWEIGHTINGS = 4
+MOST_TILTS, TILT_BUDGET = 40, 20_000
 FAINTEST_ECHO = 0.01
 MOST_PROBES, PROBE_BUDGET = 16, 200_000
 
@@ -148,26 +148,33 @@ class Objective:
 
     def solve(self, xi: float, seed: int, n_jobs: int | None) -> Ints:
         """The best clustering found at `xi`."""
-        found = [minimise(self.tangent(self.singletons()), xi, seed, n_jobs)]
-        if len(self.graphs) > 1:
-            rng = np.random.default_rng(seed)
-            for _ in range(REWEIGHTINGS):
-                found.append(self.improve(found[-1], xi, rng))
-            found.append(minimise(self.tangent(found[-1]), xi, seed, n_jobs))
-        return min(found, key=lambda labels: self.value(labels, xi))
+        best = minimise(self.tangent(self.singletons()), xi, seed, n_jobs)
+        if len(self.graphs) == 1:
+            return best
+        # A tangent only approximates several networks, so try some on either side of it too.
+        rng = np.random.default_rng(seed)
+        value = partial(self.value, xi=xi)
+        best = min(best, minimise(self.tangent(best), xi, seed, n_jobs), key=value)
+        for _ in range(min(2 + TILT_BUDGET // self.units, MOST_TILTS)):
+            tilted = self.tangent(best, rng.lognormal(0, 0.3, len(self.graphs)))
+            rival = sweep(tilted, self.singletons(), xi, rng)
+            best = min(best, rival, sweep(tilted, best, xi, rng), key=value)
+        return min(best, self.improve(best, xi, 2, rng), key=value)
 
-    def improve(self, labels: Ints, xi: float, rng: np.random.Generator) -> Ints:
+    def improve(self, labels: Ints, xi: float, sweeps: int, rng: np.random.Generator) -> Ints:
         """A quick solution at `xi`, from a clustering that suits a value nearby."""
         graph = self.tangent(labels)
-        return sweep(graph, sweep(graph, labels, xi, rng), xi, rng)
+        for _ in range(sweeps):
+            labels = sweep(graph, labels, xi, rng)
+        return labels
 
-    def tangent(self, labels: Ints) -> Graph:
+    def tangent(self, labels: Ints, tilt: Floats | float = 1.0) -> Graph:
         """One graph whose cut matches `cut_share` to first order around `labels`."""
         if len(self.graphs) == 1:
             return self.graphs[0]
         # The floor keeps a network in view when none of its ties is cut at present.
         cuts = np.maximum(self._cuts(labels), 1e-3)
-        slopes = self.weights * cuts / np.sqrt(self.weights @ cuts**2)
+        slopes = tilt * self.weights * cuts / np.sqrt(self.weights @ cuts**2)
         return Graph.of(sum(s * m for s, m in zip(slopes, self.influences(), strict=True)))
 
     def _cuts(self, labels: Ints) -> Floats:
