@@ -8,14 +8,15 @@ import pandas as pd
 from knockon.core.effects import WITHHELD
 from knockon.core.results import format_number
 from knockon.errors import OptionError, listing, require_choice, require_count, require_level
-from knockon.impact.checks import USEFUL, held_out_errors, shifted_controls
 from knockon.impact.convergence import check_convergence
+from knockon.impact.holdout import USEFUL, held_out_errors
 from knockon.impact.posterior import Posterior, effect_columns, fit_series, tail_draws
 from knockon.impact.priors import MODELS
 from knockon.impact.result import Impact
 from knockon.impact.sampler import CHAINS
 from knockon.impact.seasons import Season, Seasons, read_seasons
 from knockon.impact.series import Series, read_series
+from knockon.impact.shifts import shifted_controls
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import Timeline, read_timeline
 from knockon.impact.wording import ASSUMPTIONS, MEANINGS, describe_model, span
@@ -148,7 +149,7 @@ def _review_controls(
 ) -> tuple[dict[str, str], list[str]]:
     facts, notes = {}, []
     cycles = sorted({*(season.period for season in spec.seasons), *timeline.cycles})
-    if shifted := shifted_controls(series, spec, cycles):
+    if shifted := shifted_controls(series, spec.log, cycles):
         notes.append(
             f"These controls shift at the start themselves: {listing(shifted)}. If the "
             "intervention moved them, the estimate is biased: leave them out."

@@ -36,7 +36,8 @@ class Timeline:
             except (TypeError, ValueError):
                 raise OptionError(
                     f"`{option}` is {value!r}, but the times are the numbers {self.span()}. "
-                    "Give one of those, or name the column of dates with `time`."
+                    "Give one of those, or name the column of dates with `time`. If they are a "
+                    "spreadsheet's day numbers, format the column as dates and save it again."
                 ) from None
         stamp = parse_dates(pd.Series([value]), option, self.date_order).iloc[0]
         if stamp is pd.NaT:
@@ -97,10 +98,10 @@ def _are_date_digits(numbers: Floats) -> bool:
 
 def read_timeline(values: pd.Series, date_order: str | None) -> Timeline:
     times, date_order = read_times(values, date_order)
-    rows = np.argsort(times.values, kind="stable")
-    times = times[rows]
-    gaps = np.diff(times.values)
     dated = isinstance(times, pd.DatetimeIndex)
+    instants = (times.tz_convert(None) if dated and times.tz else times).to_numpy()
+    rows = np.argsort(instants, kind="stable")
+    times, gaps = times[rows], np.diff(instants[rows])
     gaps = gaps / np.timedelta64(1, "s") if dated else gaps.astype(float)
     if not gaps.all():
         repeated = map(show_time, times[1:][gaps == 0].unique())
@@ -125,7 +126,7 @@ def read_timeline(values: pd.Series, date_order: str | None) -> Timeline:
     positions = positions.astype(np.int64)
     if not dated:
         return Timeline(times, rows, positions, f"{step:g}", (), None)
-    if step == DAY and positions[-1] > 14 and (weekday := times.dayofweek).max() < 5:
+    if step == DAY and positions[-1] > 14 and (weekday := times.day_of_week).max() < 5:
         positions -= 2 * ((positions + weekday[0]) // 7)
         return Timeline(times, rows, positions, "weekday", (5, 5 * YEAR / WEEK), date_order)
     cycles = (round(cycle / step, 6) for cycle in (DAY, WEEK, YEAR) if cycle > 1.99 * step)
@@ -136,8 +137,8 @@ def _step(gaps: Floats, dated: bool) -> float:
     """The longest step of which every gap is about a multiple."""
     usual = float(np.median(gaps[gaps < 1.5 * gaps.min()]))
     # Months differ in length, and so do days when the clocks change. Four weeks are not a month.
-    if dated and (gaps % WEEK).any():
-        for unit in (MONTH, DAY):
+    if dated:
+        for unit in (MONTH, DAY) if (np.rint(gaps / DAY) % 28).any() else (DAY,):
             if (count := round(usual / unit)) and abs(usual / unit - count) < 0.1:
                 usual = count * unit
                 break
