@@ -72,6 +72,8 @@ class Effects(Result):
         table = self._table.assign(label=self._labels())
         if self.headline:
             table = table[table["term"].isin(self.headline)]
+        if len(table) > _ROWS_IN_FINDING and (table["status"] == SOUND).any():
+            table = table[table["status"] == SOUND]
         phrases = [self._phrase(row) for row in table.head(_ROWS_IN_FINDING).itertuples()]
         return f"On {self.outcome_name}, {'; '.join(phrases)}."
 

@@ -49,7 +49,8 @@ def map_ring_sums(
         _ring_sums(*graph, units, hubs[start:stop], values, around, codes, sums)
         return reduce(units, sums)
 
-    return map_chunks(work, len(sources), max(1024, size // 128), n_jobs, "Summing over pairs")
+    chunk = min(max(1024, size // 128), np.iinfo(np.uint16).max)
+    return map_chunks(work, len(sources), chunk, n_jobs, "Summing over pairs")
 
 
 def _largest_hubs(adjacency: sparse.csr_array) -> Ints:
@@ -79,16 +80,18 @@ def _ring_sums(
     And sources that share a hub share one marking of its neighbours, or a star would be quadratic.
     """
     size, reach, width = len(values), sums.shape[1] - 1, sums.shape[2]
-    seen = np.zeros(size, np.int32)
-    beside_hub = np.zeros(size, np.int32)
+    seen = np.zeros(size, np.uint16)  # narrow stamps keep these two in cache
+    beside_hub = np.zeros(size, np.uint16)
+    hub_stamp = 0
     queue = np.empty(size, np.int32)
     repeats = np.empty(size, np.int32)
     grouped = len(groups) > 0
     for s in range(len(sources)):
         source, hub, stamp = sources[s], hubs[s], s + 1
         if hub >= 0 and (s == 0 or hub != hubs[s - 1]):
-            for entry in range(indptr[hub], indptr[hub + 1]):
-                beside_hub[indices[entry]] = hub + 1
+            hub_stamp = stamp
+            for entry in range(indptr[hub], indptr[hub_stamp]):
+                beside_hub[indices[entry]] = hub_stamp
         seen[source] = stamp
         queue[0] = source
         if not grouped:
@@ -103,13 +106,13 @@ def _ring_sums(
                 whole = skip_hub and unit == hub
                 if whole:
                     for earlier in range(ring_end):
-                        if beside_hub[queue[earlier]] == hub + 1:
+                        if beside_hub[queue[earlier]] == hub_stamp:
                             repeats[repeated] = queue[earlier]
                             repeated += 1
                 else:
                     for entry in range(indptr[unit], indptr[unit + 1]):
                         other = indices[entry]
-                        if seen[other] == stamp or (skip_hub and beside_hub[other] == hub + 1):
+                        if seen[other] == stamp or (skip_hub and beside_hub[other] == hub_stamp):
                             repeats[repeated] = other
                             repeated += 1
                         else:

@@ -38,7 +38,7 @@ def scope_notes(estimator: Estimator, contagion: bool) -> Iterator[str]:
         )
         return
     radius = len(exposure.setting.rings)
-    scope = f"These are effects within {radius} step{'s' * (radius > 1)}; any from further off are left out."
+    scope = f"These are effects within {radius} step{'s' * (radius > 1)}, not from further off."
     if estimator.weighting is not None and not exposure.whole_vector:
         scope += (
             " The weights guard against a wrong outcome model if it matters how many neighbours "
@@ -52,5 +52,5 @@ def scope_notes(estimator: Estimator, contagion: bool) -> Iterator[str]:
         yield (
             f"Neighbours' outcomes are dependent: their residuals correlate at "
             f"{found.correlation(1):.2f}. The estimates hold either way. If outcomes spread from "
-            "unit to unit, rather than sharing causes, `contagion` adds the effects from further off."
+            "unit to unit, rather than sharing causes, `contagion` adds the further effects."
         )

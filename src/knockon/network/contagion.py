@@ -75,7 +75,7 @@ class ContagiousOutcome:
         weights: Floats,
         before: Features | None = None,
     ) -> "ContagiousOutcome":
-        """By pseudo-likelihood. A neighbour's missing outcome is its prediction without contagion."""
+        """By pseudo-likelihood. A missing outcome enters as its prediction without contagion."""
         setting, sample = exposure.setting, exposure.setting.sample
         ties, outcome = contagion_ties(setting.ties, form), sample.outcome
         if not sample.observed.all():

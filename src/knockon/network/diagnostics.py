@@ -79,7 +79,7 @@ def _overlap(estimator: Estimator, policy: Policy, baseline: Policy) -> pd.DataF
 
 
 def _balance(estimator: Estimator, arms: dict[tuple[int, str], ArmWeights]) -> pd.DataFrame:
-    """Each arm's distance from the population, in standard deviations, before and after weighting."""
+    """Each arm's distance from the population, in sd, before and after weighting."""
     setting, population = estimator.exposure.setting, estimator.population
     own = setting.sample.covariates.expand(scaled=False)
     degree = setting.ring_sizes[:, 0]

@@ -15,6 +15,7 @@ from knockon.core.learners import LINEAR, Model
 from knockon.core.sample import Sample, Subset
 from knockon.errors import OptionError, OverlapError, require_choice, require_count, require_level
 from knockon.network import assumptions, summary
+from knockon.network.analysis import Analysis
 from knockon.network.contagion import ContagiousOutcome
 from knockon.network.dependence import choose_rule
 from knockon.network.estimator import Estimator, Unsupported
@@ -31,7 +32,7 @@ from knockon.network.outcome import (
 )
 from knockon.network.policies import PolicyChoice, choose_policies
 from knockon.network.regression import PENALTY, Regression
-from knockon.network.result import Analysis, NetworkEffects
+from knockon.network.result import NetworkEffects, network_effects
 from knockon.network.setting import Setting
 from knockon.network.terms import Terms, side_by_side
 from knockon.network.treatment import FittedFactor, Propensity, fitted_propensity, known_propensity
@@ -212,7 +213,7 @@ def aaipw(
             exposed, outcome_terms, contagion, PENALTY, everyone, extra
         )
         analysis = describe(replace(fitted, outcome=spreading), spreads=True, within=analysis)
-    return analysis.effects(policies, baselines)
+    return network_effects(analysis, policies, baselines)
 
 
 def _propensity_columns(setting: Setting, propensity: Propensity) -> Features | None:

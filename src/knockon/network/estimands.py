@@ -65,16 +65,32 @@ def level_estimands(exposure: Exposure) -> Iterator[Estimand]:
             yield Estimand("contrast", {arm: 1, reference: -1}, {"exposure": arm.label(exposure)})
 
 
-def meanings(policy: str, baseline: str, others: str) -> dict[str, str]:
-    return {
-        "mean": f"The average outcome if each unit were treated {policy}.",
-        "direct": f"The effect of a unit's own treatment, with {others} treated {policy}.",
-        "spillover": f"The effect on an untreated unit of having {others} treated {policy} "
+def meanings(
+    exposure: Exposure, policies: Sequence[Policy], baselines: Sequence[Policy], contagion: bool
+) -> dict[str, str]:
+    policy, baseline = _chance_text(policies, "policy"), _chance_text(baselines, "baseline")
+    radius = len(exposure.setting.rings)
+    others = "its neighbours" if radius == 1 else f"all within {radius} steps"
+    others = "all other units" if contagion else others
+    texts = {
+        "mean": f"The average outcome if each unit's chance of treatment were {policy}.",
+        "direct": f"The effect of a unit's own treatment, if {others} had a chance of {policy}.",
+        "spillover": f"The effect on an untreated unit if {others} had a chance of {policy} "
         f"rather than {baseline}.",
         "total": "Direct plus spillover.",
-        "overall": f"The change in the average outcome from treating each unit {policy} rather "
+        "overall": f"The change in the average outcome if each unit's chance were {policy} rather "
         f"than {baseline}.",
     }
+    if exposure.levels is not None:
+        texts["contrast"] = (
+            f"The effect of that exposure against untreated, neighbours {exposure.levels.names[0]}"
+            ", among units that could have either."
+        )
+    return texts
+
+
+def _chance_text(policies: Sequence[Policy], name: str) -> str:
+    return str(policies[0]) if len(policies) == 1 else f"the row's {name}"
 
 
 def _mean(policy: Policy) -> dict[Arm, float]:

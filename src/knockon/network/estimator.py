@@ -1,4 +1,4 @@
-"""From fitted models to estimates, per-unit influences and standard errors."""
+"""From fitted models to estimates and per-unit influences."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,11 +11,11 @@ from knockon.arrays import Floats
 from knockon.core.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD
 from knockon.core.glm import fit_glm, with_intercept
 from knockon.core.hac import NetworkRule
-from knockon.core.variance import Independent
 from knockon.network.estimands import Arm, Estimand
 from knockon.network.exposure import Exposure
 from knockon.network.outcome import NoOutcome, Outcome, Prediction
 from knockon.network.policies import Policy
+from knockon.network.setting import per_neighbour
 from knockon.network.weights import ArmWeights, Weighting
 
 Unsupported = Literal["withhold", "extrapolate", "ignore"]
@@ -32,6 +32,7 @@ class ArmEstimate:
     log_weight_slope: Floats
     gradient: Floats  # in the outcome model's coefficients
     simulation_error: float
+    logistic_alone: bool  # it is a probability, with no weighted correction
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Estimates:
     expected_squares: Floats  # of the influences, under the outcome model
     status: list[str]
     arms: dict[Arm, ArmEstimate]
+    arm_influence: Floats
+    mixing: Floats  # each estimand's coefficient on each arm
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,37 +73,27 @@ class Estimator:
         arms = {arm: self._arm(arm, population) for arm in wanted}
         mixing = np.array([[e.arms.get(arm, 0) for e in estimands] for arm in wanted], dtype=float)
 
-        def combined(part: str) -> Floats:
-            return np.array([getattr(arm, part) for arm in arms.values()]).T @ mixing
+        def by_arm(part: str) -> Floats:
+            return np.array([getattr(arm, part) for arm in arms.values()]).T
 
-        spread, pull = combined("spread"), combined("pull")
-        influence = spread + combined("correction")
+        spread, pull = by_arm("spread"), by_arm("pull")
+        influence = spread + by_arm("correction")
         if self.weighting is not None and self.weighting.factors:
-            slopes = combined("log_weight_slope")
+            slopes = by_arm("log_weight_slope")
             influence += sum(factor.influence(slopes) for factor in self.weighting.factors)
         if (regression := self.outcome.regression) is not None:
-            sensitivity = regression.sensitivity(combined("gradient"))
+            sensitivity = regression.sensitivity(by_arm("gradient"))
             influence += sensitivity * regression.leave_out_residual[:, None]
             pull += sensitivity
-        expected_squares = pull**2 * self._noise[:, None] + spread**2
-        status = [_worst([arms[arm].status for arm in estimand.arms]) for estimand in estimands]
-        return Estimates(combined("value"), influence, expected_squares, status, arms)
-
-    def errors(self, estimates: Estimates) -> tuple[Floats, Floats]:
-        """Standard errors, and their degrees of freedom.
-
-        Those are Satterthwaite's for a sum over dependent pairs. They fall when a few units, or a
-        few hubs' neighbourhoods, carry the variance. Influences sum to zero, which takes one
-        degree's worth from the sum, as with clusters.
-        """
-        totals = estimates.expected_squares.sum(axis=0)
-        shares = estimates.expected_squares / np.where(totals > 0, totals, 1)
-        pairs, overlap = np.split(self.rule.pair_sums(np.hstack([estimates.influence, shares])), 2)
-        freedom = np.maximum(1 / np.maximum(overlap, 1e-12), 2)
-        variance = np.maximum(
-            pairs / (1 - 1 / freedom), Independent().variance(estimates.influence)
+        return Estimates(
+            values=by_arm("value") @ mixing,
+            influence=influence @ mixing,
+            expected_squares=(pull @ mixing) ** 2 * self._noise[:, None] + (spread @ mixing) ** 2,
+            status=[_worst([arms[arm].status for arm in estimand.arms]) for estimand in estimands],
+            arms=arms,
+            arm_influence=influence,
+            mixing=mixing,
         )
-        return np.sqrt(variance), freedom - 1
 
     def arm_weights(self, arm: Arm, population: Floats) -> ArmWeights | None:
         population = population * arm.members(self.exposure)
@@ -127,8 +120,10 @@ class Estimator:
         correction = (
             slope / np.maximum(1 - pull, 0.1) if normalized else slope - population * mass * shift
         )
+        value, regression = target @ prediction.mean + mass * shift, self.outcome.regression
+        logistic = regression is not None and regression.glm.logistic
         return ArmEstimate(
-            value=target @ prediction.mean + mass * shift,
+            value=value,
             weights=weights,
             status=status,
             spread=population * self._beyond_degree(predicted, population),
@@ -137,6 +132,7 @@ class Estimator:
             log_weight_slope=slope if weights is None else slope * ~weights.capped,
             gradient=prediction.gradient(target) - self.observed.gradient(mass * pull),
             simulation_error=getattr(prediction, "simulation_error", 0.0),
+            logistic_alone=logistic and not pull.any() and 0 < value < 1,
         )
 
     def _status(self, weights: ArmWeights | None) -> str:
@@ -159,7 +155,7 @@ class Estimator:
         return self._predictions[arm.policy][arm.own]
 
     def _beyond_degree(self, values: Floats, population: Floats) -> Floats:
-        """The graph is fixed, so what degree explains is not sampling variation."""
+        """The graph is fixed, so what degrees explain is not sampling variation."""
         if not population.any():
             return population
         fit = fit_glm(self._degree_columns, values, logistic=False, weights=population)
@@ -167,8 +163,10 @@ class Estimator:
 
     @cached_property
     def _degree_columns(self) -> Floats:
-        degree = self.exposure.setting.ring_sizes[:, 0]
-        return with_intercept(np.column_stack([degree, np.log1p(degree)]))
+        setting = self.exposure.setting
+        degree = setting.ring_sizes[:, 0]
+        nearby = per_neighbour(setting.rings[0] @ degree, degree)
+        return with_intercept(np.transpose([degree, np.log1p(degree), nearby, np.log1p(nearby)]))
 
     @cached_property
     def _noise(self) -> Floats:

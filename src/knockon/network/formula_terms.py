@@ -30,7 +30,7 @@ class FormulaTerms:
 
     @classmethod
     def build(cls, exposure: Exposure, text: str, *, for_outcome: bool) -> "FormulaTerms":
-        """An outcome formula that leaves out own or neighbours' treatment gets the default terms."""
+        """An outcome formula without own or neighbours' treatment gets their default terms."""
         setting, sample = exposure.setting, exposure.setting.sample
         forbidden = {sample.outcome_name, sample.treatment_name, setting.sent_name}
         text, calls = _lift_neighbour_calls(text, setting.sent_name)

@@ -14,6 +14,7 @@ from knockon.core.learners import LINEAR, Model
 from knockon.core.sample import Sample, Subset
 from knockon.errors import DataError, OptionError, listing, require_level
 from knockon.network import assumptions, summary
+from knockon.network.analysis import Analysis
 from knockon.network.contagion import ContagiousOutcome
 from knockon.network.covariate_model import CovariateAveraged
 from knockon.network.dependence import choose_rule
@@ -23,7 +24,7 @@ from knockon.network.formula_terms import model_terms
 from knockon.network.outcome import LinearOutcome, Outcome
 from knockon.network.policies import PolicyChoice, choose_policies
 from knockon.network.regression import PENALTY
-from knockon.network.result import Analysis, NetworkEffects
+from knockon.network.result import NetworkEffects, network_effects
 from knockon.network.setting import Setting
 
 
@@ -120,7 +121,7 @@ def auto_g(
         coefficients={"outcome": fitted.coefficients()},
         contagion=bool(contagion),
     )
-    return analysis.effects(policies, baselines)
+    return network_effects(analysis, policies, baselines)
 
 
 def _coding_set(setting: Setting, coding: bool | str) -> Flags:

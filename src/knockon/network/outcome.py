@@ -86,7 +86,7 @@ class LinearOutcome:
         before: Features | None = None,
         after: Features | None = None,
     ) -> "LinearOutcome":
-        """Extra columns go `before` the varying ones if fixed, and `after` if the caller varies them."""
+        """Extra columns go `before` the varying ones if fixed, or `after` for the caller."""
         sample, varying = exposure.setting.sample, observed_varying(exposure, terms)
         fixed = [terms.fixed, *filter(None, [before])]
         design = side_by_side(*fixed, varying, *filter(None, [after]))

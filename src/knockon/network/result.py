@@ -1,156 +1,21 @@
 """The result of a network estimator, which can answer further questions without refitting."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats
-from knockon.core.columns import column, group_codes
-from knockon.core.effects import NO_INTERVAL, SOUND, WITHHELD, Effects, effect_table
-from knockon.errors import OptionError, require_choice, require_count
+from knockon.core.effects import SOUND, Effects
+from knockon.errors import OptionError, require_choice
 from knockon.network import diagnostics, summary
-from knockon.network.estimands import Estimand, level_estimands, meanings, policy_estimands
-from knockon.network.estimator import Estimator
+from knockon.network.analysis import Analysis, tabulate
+from knockon.network.estimands import meanings
 from knockon.network.outcome import NoOutcome, Prediction
 from knockon.network.policies import Policy, PolicyChoice, choose_policies
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MAX_GROUPS = 200
-_ESTIMANDS_AT_ONCE = 10  # bounds the memory for influences
-
-
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """The fitted models, and what is said about them whatever the policy."""
-
-    title: str
-    estimator: Estimator
-    level: float
-    facts: dict[str, str]
-    notes: tuple[str, ...]
-    assumptions: tuple[str, ...]
-    coefficients: Mapping[str, Mapping[str, float]]  # by model and term
-    contagion: bool = False
-    within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
-
-    def effects(
-        self, policies: list[Policy], baselines: list[Policy], groups: str | None = None
-    ) -> "NetworkEffects":
-        estimator, sample = self.estimator, self.estimator.exposure.setting.sample
-        if not all(map(estimator.exposure.can_weight, policies + baselines)):
-            raise OptionError(
-                "This fit counts together neighbours whom that policy treats differently. Pass the "
-                "column as `policy` or `baseline` to a new fit."
-            )
-        estimands = [*policy_estimands(policies, baselines), *level_estimands(estimator.exposure)]
-        rows: list[dict[str, Any]] = []
-        support: dict[tuple[object, object], dict[str, object]] = {}
-        for keys, population in self._populations(groups):
-            for start in range(0, len(estimands), _ESTIMANDS_AT_ONCE):
-                batch = estimands[start : start + _ESTIMANDS_AT_ONCE]
-                found, arms = self._rows(batch, population)
-                rows += [keys | row for row in found]
-                support |= {(keys.get("group"), arm["arm"]): keys | arm for arm in arms}
-        unwanted = ["policy"] * (len(policies) == 1) + ["baseline"] * (len(baselines) == 1)
-        table, arms_table = self._table(rows, unwanted), pd.DataFrame(support.values())
-        facts, notes = dict(self.facts), [*summary.support_notes(table, arms_table)]
-        if estimator.weighting is not None and (table["status"] != SOUND).any():
-            reach = summary.supported_policies(estimator, estimator.population)
-            notes.append(f"On a grid of 0.05, {reach}.")
-            table.loc[table["status"] != SOUND, "reason"] += f"; overall, {reach}"
-        if simulation_error := max(row["simulation_error"] for row in rows):
-            facts["Monte Carlo error"] = f"at most {simulation_error:.1e}; chains converged"
-        return NetworkEffects(
-            title=self.title,
-            facts=facts,
-            meanings=self._meanings(policies, baselines),
-            notes=(*notes, *self.notes),
-            assumptions=self.assumptions,
-            _table=table,
-            level=self.level,
-            outcome_name=sample.outcome_name,
-            headline=("direct", "spillover"),
-            _analysis=self,
-            _policies=(policies, baselines),
-            _support=arms_table,
-            within_radius=self.within_radius
-            and self.within_radius.effects(policies, baselines, groups),
-        )
-
-    def _populations(self, groups: str | None) -> list[tuple[dict[str, Any], Floats]]:
-        population, sample = self.estimator.population, self.estimator.exposure.setting.sample
-        if groups is None:
-            return [({}, population)]
-        values = column(sample.frame, groups, "group")
-        codes, labels = group_codes(values.astype(object).fillna("(missing)"), "group")
-        require_count(f"The number of groups in {groups!r}", len(labels), most=MAX_GROUPS)
-        present = np.unique(codes[population > 0])
-        return [({"group": labels[code]}, population * (codes == code)) for code in present]
-
-    def _rows(
-        self, estimands: Sequence[Estimand], population: Floats
-    ) -> tuple[list[dict[str, Any]], list[dict[str, object]]]:
-        estimates = self.estimator.estimate(estimands, population)
-        errors, freedom = self.estimator.errors(estimates)
-        rows = []
-        for position, estimand in enumerate(estimands):
-            status = estimates.status[position]
-            noise = [abs(c) * estimates.arms[a].simulation_error for a, c in estimand.arms.items()]
-            rows.append(
-                {
-                    "term": estimand.term,
-                    **estimand.keys,
-                    "estimate": np.nan if status == WITHHELD else estimates.values[position],
-                    "std_error": np.nan if status in (WITHHELD, NO_INTERVAL) else errors[position],
-                    "dof": freedom[position],
-                    "status": status,
-                    "reason": summary.reason(self.estimator, estimates, estimand),
-                    "simulation_error": sum(noise),
-                }
-            )
-        return rows, list(summary.support_rows(self.estimator, estimates))
-
-    def _table(self, rows: list[dict[str, Any]], unwanted: list[str]) -> pd.DataFrame:
-        def values(name: str) -> list[Any]:
-            return [row.get(name) for row in rows]
-
-        named = [key for key in ("group", "policy", "baseline", "exposure") if key not in unwanted]
-        table = effect_table(
-            values("term"),
-            values("estimate"),
-            values("std_error"),
-            level=self.level,
-            dof=values("dof"),
-            status=values("status"),
-            **{key: values(key) for key in named if any(key in row for row in rows)},
-        )
-        return table.assign(reason=values("reason")) if any(values("reason")) else table
-
-    def _meanings(self, policies: list[Policy], baselines: list[Policy]) -> dict[str, str]:
-        def phrase(choices: list[Policy], name: str) -> str:
-            if len(choices) > 1:
-                return f"with the row's {name} probability"
-            return (
-                f"with probability {choices[0]}"
-                if choices[0].by_unit is None
-                else f"as in {choices[0]}"
-            )
-
-        exposure, radius = self.estimator.exposure, len(self.estimator.exposure.setting.rings)
-        others = "its neighbours" if radius == 1 else f"all within {radius} steps"
-        others = "all other units" if self.contagion else others
-        texts = meanings(phrase(policies, "policy"), phrase(baselines, "baseline"), others)
-        if exposure.levels is not None:
-            texts["contrast"] = (
-                f"The effect of that exposure against untreated, neighbours {exposure.levels.names[0]}, "
-                "among units that could have either."
-            )
-        return texts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -164,22 +29,22 @@ class NetworkEffects(Effects):
 
     def at(self, policy: PolicyChoice, baseline: PolicyChoice = None) -> "NetworkEffects":
         """The effects of other policies, against this fit's baseline unless another is given."""
-        policies, baselines = choose_policies(
-            self._analysis.estimator.exposure.setting, policy, baseline
-        )
-        effects = self._analysis.effects(
-            policies, self._policies[1] if baseline is None else baselines
-        )
+        setting = self._analysis.estimator.exposure.setting
+        policies, baselines = choose_policies(setting, policy, baseline)
+        baselines = self._policies[1] if baseline is None else baselines
+        effects = network_effects(self._analysis, policies, baselines)
         return replace(effects, call=self.call.then("at", policy, baseline))
 
     def curve(self, baseline: float | None = None) -> "NetworkEffects":
         """The effects of every policy from 0 to 1 in steps of 0.05. Its plot shows the curves."""
         effects = self.at(summary.POLICY_GRID.tolist(), baseline)
-        return replace(effects, call=self.call.then("curve", baseline))
+        return replace(
+            effects, title="Effects across policies", call=self.call.then("curve", baseline)
+        )
 
     def by_group(self, name: str) -> "NetworkEffects":
         """The effects averaged over each value of a column."""
-        effects = self._analysis.effects(*self._policies, groups=name)
+        effects = network_effects(self._analysis, *self._policies, groups=name)
         return replace(effects, call=self.call.then("by_group", name))
 
     def parts(self) -> pd.DataFrame:
@@ -194,9 +59,7 @@ class NetworkEffects(Effects):
             "regression": replace(estimator, weighting=None),
         }
         tables = {
-            name: replace(self._analysis, estimator=part, within_radius=None)
-            .effects(*self._policies)
-            .tidy()
+            name: tabulate(replace(self._analysis, estimator=part), *self._policies)[0]
             for name, part in estimators.items()
         }
         return pd.concat(tables, names=["estimator", None]).reset_index(0).reset_index(drop=True)
@@ -249,3 +112,33 @@ class NetworkEffects(Effects):
             for kind in diagnostics.available(self._analysis.estimator):
                 figures[diagnostics.CAPTIONS[kind]] = self.plot(kind)
         return figures
+
+
+def network_effects(
+    analysis: Analysis, policies: list[Policy], baselines: list[Policy], groups: str | None = None
+) -> NetworkEffects:
+    estimator, nearby = analysis.estimator, analysis.within_radius
+    table, support, simulation_error = tabulate(analysis, policies, baselines, groups)
+    facts, notes = dict(analysis.facts), [*summary.support_notes(table, support)]
+    unsound = table["status"] != SOUND
+    if estimator.weighting is not None and unsound.any():
+        reach = summary.supported_policies(estimator)
+        notes.append(f"On a grid of 0.05, {reach}.")
+        table.loc[unsound, "reason"] += f"; overall, {reach}"
+    if simulation_error:
+        facts["Monte Carlo error"] = f"at most {simulation_error:.1e}; chains converged"
+    return NetworkEffects(
+        title=analysis.title,
+        facts=facts,
+        meanings=meanings(estimator.exposure, policies, baselines, analysis.contagion),
+        notes=(*notes, *analysis.notes),
+        assumptions=analysis.assumptions,
+        _table=table,
+        level=analysis.level,
+        outcome_name=estimator.exposure.setting.sample.outcome_name,
+        headline=("direct", "spillover"),
+        within_radius=nearby and network_effects(nearby, policies, baselines, groups),
+        _analysis=analysis,
+        _policies=(policies, baselines),
+        _support=support,
+    )

@@ -75,12 +75,13 @@ def reason(estimator: Estimator, estimates: Estimates, estimand: Estimand) -> st
     return ""
 
 
-def supported_policies(estimator: Estimator, population: Floats) -> str:
+def supported_policies(estimator: Estimator) -> str:
     """The policies on a grid that the data support, for untreated and for treated units."""
     supported = np.zeros((len(POLICY_GRID), 2), dtype=bool)
     for position, chance in enumerate(POLICY_GRID):
         for own in (0, 1):
-            weights = estimator.arm_weights(Arm(own, Policy(float(chance))), population)
+            arm = Arm(own, Policy(float(chance)))
+            weights = estimator.arm_weights(arm, estimator.population)
             supported[position, own] = weights is not None and weights.supported
     untreated, treated = map(_ranges, supported.T)
     return f"the data support policies {untreated} for untreated units, and {treated} for treated"
@@ -108,7 +109,7 @@ def support_notes(table: pd.DataFrame, support: pd.DataFrame) -> Iterator[str]:
         if suspect.any():
             yield (
                 f"Weights average {support['mean_weight'][suspect].max():.1f} where they should "
-                "average 1, a sign that the treatment model is wrong. Add covariates or terms to it."
+                "average 1, a sign that the treatment model is wrong. Add covariates or terms."
             )
 
 

@@ -136,7 +136,7 @@ def fitted_propensity(
 def _learnt(
     setting: Setting, terms: Terms, model: Model, folds: int | str, target: Floats
 ) -> Features:
-    """The learner's log odds, and its guess at neighbours, to be weighed against their treatment."""
+    """The learner's log odds, and its guess at neighbours to set against their treatment."""
     features, everyone = terms.fixed.values[:, 1:], np.arange(len(setting))
     learner = cross_fit(setting, model, folds, features, target, np.ones(len(setting)))
     log_odds = logit(np.clip(learner.predict(everyone, features), 1e-3, 1 - 1e-3))

@@ -1,0 +1,99 @@
+"""Fitted models, and the table of effects that they give for any policies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Floats
+from knockon.core.columns import column, group_codes
+from knockon.core.covariates import MISSING
+from knockon.core.effects import NO_INTERVAL, WITHHELD, effect_table
+from knockon.errors import OptionError, require_count
+from knockon.network import summary
+from knockon.network.estimands import Estimand, level_estimands, policy_estimands
+from knockon.network.estimator import Estimates, Estimator
+from knockon.network.intervals import follow_logistic_curves, standard_errors
+from knockon.network.policies import Policy
+
+MAX_GROUPS = 200
+_INFLUENCES_AT_ONCE = 10_000_000  # units times estimands
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """The fitted models, and what is said about them whatever the policy."""
+
+    title: str
+    estimator: Estimator
+    level: float
+    facts: Mapping[str, str]
+    notes: tuple[str, ...]
+    assumptions: tuple[str, ...]
+    coefficients: Mapping[str, Mapping[str, float]]  # by model and term
+    contagion: bool = False
+    within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
+
+
+def tabulate(
+    analysis: Analysis, policies: list[Policy], baselines: list[Policy], groups: str | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame, float]:
+    """The tidy table, the support of each arm, and a bound on the Monte Carlo error."""
+    estimator = analysis.estimator
+    if not all(map(estimator.exposure.can_weight, policies + baselines)):
+        raise OptionError(
+            "This fit counts together neighbours whom that policy treats differently. Pass the "
+            "column as `policy` or `baseline` to a new fit."
+        )
+    estimands = [*policy_estimands(policies, baselines), *level_estimands(estimator.exposure)]
+    keys = ["policy"] * (len(policies) > 1) + ["baseline"] * (len(baselines) > 1)
+    keys += ["exposure"] * (estimator.exposure.levels is not None)
+    step = max(5, _INFLUENCES_AT_ONCE // len(estimator.population))
+    tables, simulation_error = [], 0.0
+    support: dict[tuple[object, ...], dict[str, object]] = {}
+    for group, population in _populations(estimator, groups):
+        for start in range(0, len(estimands), step):
+            batch = estimands[start : start + step]
+            estimates = estimator.estimate(batch, population)
+            columns = group | {key: [estimand.keys.get(key) for estimand in batch] for key in keys}
+            tables.append(_table(analysis, batch, estimates, columns))
+            for row in summary.support_rows(estimator, estimates):
+                support[*group.values(), row["arm"]] = group | row
+            errors = [arm.simulation_error for arm in estimates.arms.values()]
+            simulation_error = max(simulation_error, *(errors @ np.abs(estimates.mixing)))
+    table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True).infer_objects()
+    if "reason" in table:
+        table["reason"] = table["reason"].fillna("")
+    return table, pd.DataFrame(support.values()), simulation_error
+
+
+def _populations(estimator: Estimator, groups: str | None) -> list[tuple[dict[str, Any], Floats]]:
+    population = estimator.population
+    if groups is None:
+        return [({}, population)]
+    values = column(estimator.exposure.setting.sample.frame, groups, "group")
+    codes, labels = group_codes(values.astype(object).where(values.notna(), MISSING), "group")
+    require_count(f"The number of groups in {groups!r}", len(labels), most=MAX_GROUPS)
+    present = np.unique(codes[population > 0])
+    return [({"group": labels[code]}, population * (codes == code)) for code in present]
+
+
+def _table(
+    analysis: Analysis, estimands: Sequence[Estimand], estimates: Estimates, keys: dict[str, Any]
+) -> pd.DataFrame:
+    errors, freedom = standard_errors(analysis.estimator.rule, estimates)
+    table = effect_table(
+        [estimand.term for estimand in estimands],
+        np.where(np.isin(estimates.status, WITHHELD), np.nan, estimates.values),
+        np.where(np.isin(estimates.status, (WITHHELD, NO_INTERVAL)), np.nan, errors),
+        level=analysis.level,
+        dof=freedom,
+        status=estimates.status,
+        **keys,
+    )
+    if any(arm.logistic_alone for arm in estimates.arms.values()):
+        follow_logistic_curves(table, estimates, freedom, analysis.level)
+    reasons = [summary.reason(analysis.estimator, estimates, estimand) for estimand in estimands]
+    return table.assign(reason=reasons) if any(reasons) else table
