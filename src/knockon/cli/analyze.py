@@ -63,7 +63,7 @@ def command(
     # The ids' column is found first and then read as text, so that 1.10 is not taken for 1.1.
     if outcomes is None:
         key = unit or read(assignment, columns=roles).columns[0]
-        ids = [key] if unit or edges else []
+        ids = [key, cluster] if unit or edges else [cluster]
         table = read(assignment, columns=[*roles, *named], text_columns=ids)
     else:
         header = read_table(assignment, columns=roles).columns
@@ -72,7 +72,7 @@ def command(
         results = read(outcomes, columns=wanted, text_columns=[unit or key])
         for name in results.columns.intersection(header).difference([key]):
             tell(f"Note: both files have a column {name!r}. The assignment's is used.")
-        table = read_table(assignment, columns=roles, text_columns=[key])
+        table = read_table(assignment, columns=roles, text_columns=[key, cluster])
         table = with_outcomes(table, key, results, unit or key)
     for name in options.split(categorical):
         table[name] = column(table, name, "categorical").astype("category")

@@ -52,7 +52,7 @@ def command(
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8",
     level: options.Level = 0.95,
-    seed: options.Seed = 0,
+    seed: Annotated[int, Option(min=0, help="The seed of the assignment.")] = 0,
     n_jobs: options.Jobs = None,
     output_format: options.Format = options.OutputFormat.table,
     report: options.Report = None,
@@ -109,11 +109,12 @@ def command(
         min_clusters=min_clusters,
         solver=solver,
         drop_unknown=drop_unknown,
-        seed=seed,
         n_jobs=n_jobs,
     )
     strata = None if stratify == "none" else stratify
     assignment = design.assign(seed=seed, stratify=strata)
+    drawn = f"seed {seed}, " + (f"stratified by {strata}" if strata else "not stratified")
+    design = replace(design, facts={**design.facts, "Assignment": drawn})
     if effect is not None or design.n_clusters * min(share, 1 - share) >= 2:
         design = _with_power(design, effect, stratify=strata, level=level)
     write_table(assignment, output)

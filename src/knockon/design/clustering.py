@@ -144,7 +144,8 @@ def search(
         weighed = solutions(criterion, seed, n_jobs)
         if not all(map(criterion.admits, weighed)):
             rungs = ladder(criterion, seed)
-            weighed = [*filter(criterion.admits, weighed), *rungs]
+            pair = criterion.score(criterion.objective.closest_pair(), rungs[0].xi)
+            weighed = list(filter(criterion.admits, [*weighed, *rungs, pair]))
     else:
         rungs = ladder(criterion, seed)
         weighed = rungs if isinstance(criterion.noise, StatedNoise) else cautious(rungs)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Flags, Floats, Ints
 from knockon.core.columns import Table, as_frame, column, numbers_or_answers
 from knockon.core.graph import Network, as_network
 from knockon.core.ids import factorize_ids, locate, unique_ids
@@ -79,22 +79,17 @@ class Units:
         position = locate(self.ids, index_ids(series, role))
         return series.reset_index(drop=True).reindex(position).reset_index(drop=True).rename(role)
 
-    def complete(self, given: Any, role: str) -> pd.Series:
-        values = self.values(given, role)
-        lacking = self.ids[values.isna().to_numpy()]
-        if len(lacking):
-            raise DataError(f"{len(lacking):,} units have no {role}: {listing(lacking)}. Add them.")
-        return values
-
     def clustering(self, given: Any, role: str) -> tuple[Ints, pd.Index]:
         """Cluster numbers from zero, and the user's name for each."""
-        codes, names = pd.factorize(self.complete(given, role), sort=True)
-        return codes.astype(np.int32), pd.Index(names)
+        codes, names = factorize_ids(self.values(given, role))
+        self._require_all(codes >= 0, role)
+        return codes.astype(np.int32), names
 
     def susceptibility(self, given: Any) -> Floats:
         if given is None:
             return np.ones(len(self.ids))
-        values = numbers_or_answers(self.complete(given, "susceptibility"), "susceptibility")
+        values = numbers_or_answers(self.values(given, "susceptibility"), "susceptibility")
+        self._require_all(~np.isnan(values), "susceptibility")
         if values.min() < 0 or not values.any():
             raise DataError("susceptibility must be zero or more for each unit, and not all zero.")
         return values / values.mean()
@@ -113,6 +108,11 @@ class Units:
         # Gaps are filled with the mean, and the rest stretched to keep the spread.
         centred = np.where(known, values - values[known].mean(), 0) / np.sqrt(known.mean())
         return EarlierNoise(centred), int((~known).sum())
+
+    def _require_all(self, present: Flags, role: str) -> None:
+        lacking = self.ids[~present]
+        if len(lacking):
+            raise DataError(f"{len(lacking):,} units have no {role}: {listing(lacking)}. Add them.")
 
 
 def index_ids(series: pd.Series, role: str) -> pd.Index:

@@ -52,12 +52,14 @@ def extend_basis(basis: Floats, columns: Floats) -> Floats:
     """Add to an orthonormal basis whatever `columns` hold that it does not already span."""
     lengths = np.linalg.norm(columns, axis=0)
     rest = columns / np.where(lengths > 0, lengths, 1)
-    # The second pass removes the rounding error of the first.
     for _ in range(2):
         rest -= basis @ (basis.T @ rest)
         values, vectors = np.linalg.eigh(rest.T @ rest)
         kept = values > COLLINEAR
         rest = rest @ (vectors[:, kept] / np.sqrt(values[kept]))
+        # Nearly collinear columns leave a rounding error, which a second pass removes.
+        if values[kept].min(initial=1) > 1e-3:
+            break
     return np.hstack([basis, rest])
 
 

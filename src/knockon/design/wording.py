@@ -24,6 +24,8 @@ def verdict(choice: str, scores: pd.DataFrame, flip: float, stated: bool) -> str
     size = format_number(flip) + ("" if stated else " outcome standard deviations")
     if choice == "individual":
         return f"Randomise individuals. Clusters would do better if spillover were above {size}."
+    if chosen["clusters"] == 1:
+        return "The objective is least with everyone in one cluster, which leaves no experiment."
     return (
         f"Randomise {chosen['clusters']:,} clusters: the error is {format_number(chosen['rmse'])}, "
         f"against {format_number(alone['rmse'])} for individuals. Individuals would do better "
