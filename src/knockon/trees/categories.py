@@ -1,9 +1,9 @@
 """Put the levels of categorical columns in an order, so that a tree can cut them like numbers.
 
 Ordering levels by their mean score would let a column of many levels fit noise, and win every
-split. Each tree instead draws the level means from their posterior under a normal random-effects
-model. The order is then random where levels do not differ, and follows the means where they do.
-A level with no rows is drawn from the prior, so across trees it behaves as a typical level.
+split. So each tree shrinks the means under a random-effects model, and adds noise that fades as a
+mean becomes reliable. The order is then random where levels do not differ, and follows the means
+where they do. A level with no rows is all noise, so across trees it behaves as a typical level.
 """
 
 from itertools import pairwise
@@ -11,6 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from knockon.arrays import Floats, Ints
+
+# How fast the noise fades. At 1/2 the result is a draw from the posterior, which leaves about
+# twice as much confounding by a category unadjusted, and guards no better against noise.
+FADING = 4
 
 
 def place_levels(
@@ -22,7 +26,7 @@ def place_levels(
         return places
     scores = _root_scores(values, causal)
     for column, (start, stop) in enumerate(pairwise(level_starts)):
-        means = _draw_means(codes[:, column] - start, stop - start, scores, rng)
+        means = _noisy_means(codes[:, column] - start, stop - start, scores, rng)
         places[start + np.argsort(means)] = np.arange(stop - start)
     return places
 
@@ -38,7 +42,7 @@ def _root_scores(values: Floats, causal: bool) -> Floats:
     return scores / (np.sqrt(scores @ scores / len(scores)) or 1.0)
 
 
-def _draw_means(levels: Ints, count: int, scores: Floats, rng: np.random.Generator) -> Floats:
+def _noisy_means(levels: Ints, count: int, scores: Floats, rng: np.random.Generator) -> Floats:
     sizes = np.bincount(levels, minlength=count)
     sums = np.bincount(levels, scores, minlength=count)
     rows, present = len(scores), int(np.count_nonzero(sizes))
@@ -46,5 +50,7 @@ def _draw_means(levels: Ints, count: int, scores: Floats, rng: np.random.Generat
     explained = float(sums @ (sums / np.maximum(sizes, 1)))
     within = max((rows - explained) / (rows - present), 1e-6) if rows > present else 1.0
     between = (explained - (present - 1) * within) / max(rows - int(sizes @ sizes) / rows, 1.0)
-    precision = sizes / within + 1 / max(between, 1e-9)
-    return sums / within / precision + rng.standard_normal(count) / np.sqrt(precision)
+    between = max(between, 1e-9)
+    doubt = within / (within + sizes * between)
+    shrunk = sums * doubt * between / within
+    return shrunk + np.sqrt(between) * doubt**FADING * rng.standard_normal(count)

@@ -17,8 +17,8 @@ class Coding:
     Categorical columns come first, and share one run of codes. Each has a code for every known
     level, one for missing and one for any level not seen in training.
 
-    A numeric column with missing values is coded twice, with missing lowest and then highest,
-    so a split can send the missing rows either way, or set them apart.
+    A numeric column with missing values is coded twice, ascending and then descending, with
+    missing lowest in both. So a split can send the missing rows either way, or set them apart.
     """
 
     sources: Ints  # the feature behind each coded column
@@ -43,7 +43,7 @@ class Coding:
             values = np.sort(_observed(features[:, source]))
             edges = _edges(values)
             if len(values) < len(features):
-                columns += [(source, edges, 0), (source, edges, len(edges) + 2)]
+                columns += [(source, edges, 0)] * 2
             else:
                 # Training says nothing of a missing value here, so it will stand for the median.
                 median = 1 + int(np.searchsorted(edges, values[len(values) // 2]))
@@ -73,6 +73,8 @@ class Coding:
             if column < self.categorical_columns:
                 known = np.append(marks, np.nan)[ranks] == values
                 ranks = self.level_starts[column] + np.where(known, ranks, len(marks) + 1)
+            elif column and source == self.sources[column - 1]:
+                ranks = len(marks) + 1 - ranks
             else:
                 ranks += 1
             codes[:, column] = np.where(np.isnan(values), self.missing_codes[column], ranks)

@@ -49,9 +49,10 @@ class Training:
             raise DataError("A forest's target and weights cannot be missing or infinite.")
         if (weights < 0).any() or not weights.any():
             raise DataError("A forest's weights cannot be negative, or all zero.")
-        flags = np.zeros(width, bool)
-        if categorical is not None:
-            flags[np.flatnonzero(categorical)] = True
+        flags = np.asarray([] if categorical is None else categorical, dtype=bool)
+        flags = flags if flags.size else np.zeros(width, bool)
+        if flags.shape != (width,):
+            raise DataError(f"categorical needs a flag for each of {width} columns.")
         coding = Coding.learn(features, flags)
         codes = coding.encode(features)
         units = Units.arrange(codes, weights, clusters, targets)
