@@ -132,6 +132,16 @@ def test_prediction_matches_columns_by_name(fit, people):
         fit.predict(table.drop(columns="income"))
 
 
+def test_a_rule_that_the_forest_blurs_is_still_marked(grow, people):
+    table = people.assign(took=people.age + people.weight > 1.75)
+    assert first(grow(table, covariates=["age", "weight", "income"])).status != "sound"
+
+
+def test_one_dominant_cluster_is_noted(grow, people):
+    fit = grow(people.assign(school=people.school * people.older), cluster="school", trees=8)
+    assert "only 4 of equal size" in fit.notes[-1]
+
+
 def test_poor_overlap_is_marked(grow, people):
     table = people.assign(took=people.took * (people.age > 0.4))
     fit = grow(table, covariates="age", trees=400)

@@ -105,12 +105,17 @@ def command(
     for name in extras:
         column(table, name, "subgroup or projection")
     fit: CausalForest
+    companions: list[Result] = []
     if time is None:
         fit = causal_forest(table, **settings)
     else:
         pair = options.split(periods) or None
         fit = did_forest(table, time=time, periods=pair, keep=extras, **settings)
-    companions = _companions(fit, by, bins, options.split(project), test)
+        if output_format is options.OutputFormat.json:
+            companions.append(fit.unadjusted)
+        elif output_format is options.OutputFormat.csv:
+            tell(f"Note: {fit.unadjusted.title}. {fit.unadjusted.finding}")
+    companions += _companions(fit, by, bins, options.split(project), test)
     if output is not None:
         _write(_labelled(fit.predict(), fit.sample.frame, unit), output)
     if save is not None:

@@ -8,7 +8,7 @@ from knockon.core.results import format_number
 from knockon.forest.linear import average_fields
 from knockon.forest.model import Model
 
-FEW_CLUSTERS = 30
+FEW_CLUSTERS = 20
 
 
 def forest_fields(model: Model, estimand: str, level: float) -> dict[str, Any]:
@@ -43,8 +43,11 @@ def _notes(model: Model) -> list[str]:
             f"Units that lack a covariate: {sample.by_arm(sample.covariates.incomplete)}. They are "
             "kept, as the trees treat missing as a value."
         )
-    if sample.clusters is not None and sample.clusters.max() + 1 < FEW_CLUSTERS:
-        notes.append(
-            f"With fewer than {FEW_CLUSTERS} clusters, the intervals for single units are rough."
-        )
+    if sample.clusters is not None:
+        sizes = np.bincount(sample.clusters, sample.weights)
+        if (effective := sizes.sum() ** 2 / (sizes @ sizes)) < FEW_CLUSTERS:
+            notes.append(
+                f"The clusters count for only {effective:.0f} of equal size, so the intervals "
+                "may be too short."
+            )
     return notes

@@ -6,10 +6,14 @@ import numpy as np
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.core.sample import Sample
-from knockon.core.scores import ESTIMANDS, doubly_robust, propensity_limits
+from knockon.core.scores import ESTIMANDS, TILTS, doubly_robust, propensity_limits
 from knockon.core.variance import VarianceRule, variance_rule
 from knockon.errors import OptionError, require_choice
 from knockon.forest.model import Model
+
+# A tail of the propensities that holds one arm alone counts once it has this share of the units,
+# and would by chance have held this many of the other arm.
+WIDE_TAIL, EXPECTED_IN_TAIL = 0.1, 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +51,11 @@ class Scorer:
         if model.binary:
             share = float(np.average(sample.treatment, weights=sample.weights))
             self.limits = propensity_limits(model.clip, share, estimand)
+            self.unsupported = _unsupported(sample, model.fitted.treatment, self.limits, estimand)
         else:
             floor = model.clip * sample.treatment.var() * (estimand == "ate")
             self.limits = (max(floor, np.finfo(float).tiny), np.inf)
+            self.unsupported = model.fitted.treatment_variance < floor
 
     def rows(self, subset: Flags) -> Ints:
         return np.flatnonzero(subset & (self.model.sample.weights > 0))
@@ -65,13 +71,11 @@ class Scorer:
 
     def _binary(self, rows: Ints, normalize: bool) -> Average:
         model, sample = self.model, self.model.sample
-        chance, effect = model.fitted.treatment[rows], model.fitted.effect[rows]
-        clipped = chance.clip(*self.limits)
-        control_mean = model.fitted.baseline[rows]
+        effect, control_mean = model.fitted.effect[rows], model.fitted.baseline[rows]
         scores = doubly_robust(
             sample.outcome[rows],
             sample.treatment[rows],
-            clipped,
+            model.fitted.treatment[rows].clip(*self.limits),
             control_mean + effect,
             control_mean,
             estimand=self.estimand,
@@ -86,7 +90,7 @@ class Scorer:
             scores.on_outcome,
             scores.on_treated_mean + scores.on_control_mean,
             scores.on_treated_mean,
-            float(scores.target @ (np.abs(clipped - chance) > 1e-12)),
+            float(scores.target @ self.unsupported[rows]),
         )
 
     def _continuous(self, rows: Ints) -> Average:
@@ -105,7 +109,7 @@ class Scorer:
             model.sample.outcome[rows] - model.fitted.baseline[rows]
         )
         estimate = float(parts.sum())
-        unsupported = float(target @ (variance < self.limits[0]))
+        unsupported = float(target @ self.unsupported[rows])
         influence = parts - target * estimate
         return Average(rows, estimate, influence, target, reach, -reach, on_effect, unsupported)
 
@@ -117,3 +121,19 @@ def require_estimand(sample: Sample, estimand: str) -> None:
             f"Column {sample.treatment_name!r} has many values, so there is no treated group. "
             "Set `estimand` to 'ate' or 'overlap'."
         )
+
+
+def _unsupported(
+    sample: Sample, chance: Floats, limits: tuple[float, float], estimand: str
+) -> Flags:
+    """The units that are clipped, or lie beyond the whole of the arm that they need.
+
+    A forest pulls propensities towards the middle, so a gap can be real though none is extreme.
+    """
+    flags = (chance < limits[0] - 1e-12) | (chance > limits[1] + 1e-12)
+    treated = sample.treatment == 1
+    tails = chance < chance[treated].min(), chance > chance[~treated].max()
+    for tail, arm, tilt in zip(tails, (treated, ~treated), TILTS[estimand], strict=True):
+        if not tilt and tail.mean() > WIDE_TAIL and tail.mean() * arm.sum() > EXPECTED_IN_TAIL:
+            flags |= tail
+    return flags
