@@ -107,3 +107,11 @@ def test_a_stray_time_is_named():
     times = pd.Series([*pd.date_range("2024-01-01", periods=30), pd.Timestamp("2204-01-31")])
     with pytest.raises(DataError, match="2024-01-30 and 2204-01-31"):
         read_timeline(times, None)
+
+
+def test_six_digits_are_a_week_among_weeks_and_a_month_among_months():
+    weeks, months = (read_timeline(pd.Series([last, 202401]), None) for last in (202352, 202312))
+    assert weeks.moment(202310, "start") == pd.Timestamp("2023-03-06")
+    assert months.moment(202310, "start") == pd.Timestamp("2023-10-01")
+    with pytest.raises(DataError, match="may be months"):
+        read_timeline(pd.Series([2023.11, 2023.12, 2024.01]), None)

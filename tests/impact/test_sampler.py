@@ -13,7 +13,7 @@ from knockon.impact.convergence import check_convergence
 from knockon.impact.kalman import run_filter
 from knockon.impact.sampler import Chain, draw_states
 from knockon.impact.seasons import Season
-from knockon.impact.selection import PRIOR, blank_regression, draw_coefficients
+from knockon.impact.selection import blank_regression, draw_coefficients
 from knockon.impact.smoother import condition, simulate, whiten
 from knockon.impact.statespace import blank_filter
 from knockon.impact.structure import Specification, build_structure
@@ -118,9 +118,12 @@ def test_selection_agrees_with_listing_every_model():
         squares.append(variance + mean**2)
     weights = np.array(weights) / sum(weights)
 
-    work = blank_regression(5)
-    work.precision[PRIOR] = slab
-    noise = random.logistic(size=(5, draws)), random.normal(size=(5, draws))
+    work = blank_regression(slab)
+    noise = (
+        random.logistic(size=(5, draws)),
+        random.random((draws, 2)),
+        random.normal(size=(5, draws)),
+    )
     found = draw_coefficients(work, x, y, log_odds, np.zeros(5, dtype=bool), *noise)
     np.testing.assert_allclose((found != 0).mean(axis=1), weights @ models, atol=0.015)
     np.testing.assert_allclose(found.mean(axis=1), weights @ means, atol=0.015)

@@ -40,7 +40,8 @@ def long_requests(
     taken = [by, shared.outcome, shared.times.name]
     for option in _MOMENTS:
         if isinstance(name := getattr(shared, option), str) and name in frame.columns:
-            shared = replace(shared, **{option: _by_group(frame[name], rows)})
+            by_group: dict[str, Any] = {option: _by_group(frame[name], rows)}
+            shared = replace(shared, **by_group)
             taken.append(name)
     moments = _moments(shared, list(rows))
     untreated = {str(name): at for name, at in rows.items() if moments[name]["start"] is None}
@@ -113,7 +114,9 @@ def analyse_many(
     requests: dict[Any, Request], outcome: str, options: Options, n_jobs: int | None
 ) -> Impacts:
     named, rows = list(requests.items()), max(len(request.times) for request in requests.values())
-    results = map_fits(partial(_analyse_named, options), named, rows, n_jobs, "Series")
+    results = map_fits(
+        partial(_analyse_named, options), named, rows, options.draws, n_jobs, "Series"
+    )
     fits = dict(zip(requests, results, strict=True))
     table = pd.concat([fit.tidy() for fit in fits.values()], ignore_index=True)
     table.insert(1, "group", pd.Index(list(fits)).repeat(len(MEANINGS)))

@@ -124,7 +124,8 @@ def _run(
     actual: pd.DataFrame,
     n_jobs: int | None,
 ) -> Placebos:
-    results = map_fits(operator.call, list(trials.values()), len(series.times), n_jobs, title)
+    tasks = list(trials.values())
+    results = map_fits(operator.call, tasks, len(series.times), spec.draws, n_jobs, title)
     rows = {name: row for name, row in zip(trials, results, strict=True) if row}
     if not rows:
         raise DataError("The pre-period is too short, or varies too little, for any placebo.")

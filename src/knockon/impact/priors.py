@@ -92,4 +92,6 @@ def robust_priors(rows: int) -> Priors:
 def classic_slab(x: Floats) -> Floats:
     """The coefficients' prior precision, for noise of sd one: a hundredth of a row's worth."""
     products = x.T @ x
-    return 0.01 * (products + np.diag(np.diag(products))) / (2 * len(x))
+    products[np.diag_indices_from(products)] *= 2
+    products *= 0.01 / (2 * len(x))
+    return products

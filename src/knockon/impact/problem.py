@@ -65,4 +65,4 @@ def modelled(series: Series, log: bool) -> tuple[Floats, Floats]:
 
 
 def positive_columns(controls: Floats) -> Flags:
-    return ~(controls <= 0).any(axis=0)
+    return np.count_nonzero(controls <= 0, axis=0) == 0

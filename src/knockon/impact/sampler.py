@@ -14,16 +14,23 @@ import numpy as np
 
 from knockon.arrays import Floats
 from knockon.impact.kalman import GUESS, LOWER, UPPER, run_filter, update_parameters
-from knockon.impact.selection import PRIOR, blank_regression, draw_coefficients
+from knockon.impact.selection import blank_regression, draw_coefficients
 from knockon.impact.smoother import condition, simulate, whiten
-from knockon.impact.statespace import AUTOCORRELATION, NOISE_SD, Filtered, Layout, blank_filter
+from knockon.impact.statespace import (
+    AUTOCORRELATION,
+    LEVEL,
+    NOISE_SD,
+    Filtered,
+    Layout,
+    blank_filter,
+)
 from knockon.impact.structure import Structure
 from knockon.parallel import map_chunks
 from knockon.progress import track
 
 CHAINS = 4
 SLICE_TRIES = 24
-QUICK_DRAWS = 75
+QUICK_DRAWS = 50
 # Below this many rows times states, threads spend longer waiting for each other than they save.
 WORTH_THREADS = 2_000
 
@@ -46,10 +53,10 @@ class Draws:
 
 
 def _pace(structure: Structure, rows: int) -> Pace:
-    # The classic priors all but fix the parameters. The robust ones leave them to the data, and
-    # the width of the interval turns on them, above all in a short series.
-    if structure.scale is None:
-        return Pace(warm_up=6, batch=25)
+    # The classic prior all but fixes the level's drift. Where a drift is left to the data, the
+    # width of the interval turns on it, above all in a short series.
+    if structure.scale is None and structure.layout.rings[0] == LEVEL + 1:
+        return Pace(warm_up=5, batch=50)
     return Pace(warm_up=12, batch=5 if rows < 300 else 10)
 
 
@@ -109,10 +116,10 @@ class Chain:
         self.random = np.random.Generator(np.random.SFC64(seed))
         columns = structure.regressors.shape[1]
         self.table = np.column_stack([outcome, structure.regressors[: len(outcome)]])
-        self.regression = blank_regression(columns)
+        self.regression = blank_regression(structure.slab)
         self.included = np.zeros(columns, dtype=bool)
         self.coefficients = np.zeros((columns, batch))
-        self.observed = np.count_nonzero(~np.isnan(outcome))
+        self.observed = int(np.count_nonzero(~np.isnan(outcome)))
 
         guess, lower, upper = (structure.priors[:, part] for part in (GUESS, LOWER, UPPER))
         self.parameters = lower + self.random.random(len(lower)) * (upper - lower) / 2
@@ -130,8 +137,7 @@ class Chain:
             structure.layout, self.filtered, self.parameters[AUTOCORRELATION], self.table
         )
         white = np.divide(white.T, self.scale, order="C")
-        noise_precision = math.exp(-2 * self.parameters[NOISE_SD])
-        np.multiply(structure.slab, noise_precision, out=self.regression.precision[PRIOR])
+        self.regression.weight[0] = math.exp(-2 * self.parameters[NOISE_SD])
         self.coefficients = draw_coefficients(
             self.regression,
             white[1:],
@@ -139,6 +145,7 @@ class Chain:
             structure.log_odds,
             self.included,
             self.random.logistic(size=shape),
+            self.random.random((shape[1], 2)),
             self.random.standard_normal(shape),
         )
 
@@ -146,7 +153,11 @@ class Chain:
         structure, latest = self.structure, self.coefficients[:, -1]
         prior = structure.scale
         if prior is None:
-            count, squares = np.count_nonzero(self.included), latest @ structure.slab @ latest
+            chosen = self.included
+            count, squares = (
+                float(chosen.sum()),
+                float(latest[chosen] @ structure.slab[chosen] @ latest),
+            )
         else:
             # One row goes to find the level, whose start is all but unknown.
             count, squares = self.observed - 1 + prior.weight, prior.weight * prior.guess**2

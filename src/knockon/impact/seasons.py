@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -38,8 +38,9 @@ Seasons: TypeAlias = float | Season | Sequence[float | Season | tuple[float, int
 def read_seasons(seasons: Seasons) -> tuple[Season, ...]:
     """A number, or a list of numbers and (parts, duration) pairs. 0, 1 and [] mean none."""
     several = isinstance(seasons, Iterable) and not isinstance(seasons, Season | str)
+    items: Any = seasons if several else [seasons]
     found = []
-    for item in seasons if several else [seasons]:  # type: ignore[union-attr]
+    for item in items:
         parts, duration = item if isinstance(item, tuple) and len(item) == 2 else (item, 1)
         if parts in (0, 1) and parts is not True:
             continue

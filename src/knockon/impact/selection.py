@@ -9,7 +9,7 @@ column costs the square of their number, however many candidates there are.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -22,8 +22,11 @@ PRIOR, POSTERIOR = 0, 1
 class Regression(NamedTuple):
     """One chain's working memory. The first axis of the matrices is PRIOR or POSTERIOR."""
 
-    precision: Floats  # a column's row of V is filled in only once that column is included
-    filled: Flags
+    slab: Floats  # P is this times `weight`, which has one element
+    weight: Floats
+    diagonal: Floats
+    precision: Floats  # rows of P and V, worked out as their columns are first included
+    row_of: Ints  # each column's row there, or -1; the last element counts the rows
     root: Floats  # inverse Cholesky factors, in the order of `members`
     solved: Floats  # root @ the precision between the members and the last column tried
     moment: Floats  # X'y
@@ -31,10 +34,14 @@ class Regression(NamedTuple):
     members: Ints
 
 
-def blank_regression(columns: int) -> Regression:
+def blank_regression(slab: Floats) -> Regression:
+    columns = len(slab)
     return Regression(
+        slab=slab,
+        weight=np.ones(1),
+        diagonal=np.zeros((2, columns)),
         precision=np.zeros((2, columns, columns)),
-        filled=np.zeros(columns, dtype=bool),
+        row_of=np.zeros(columns + 1, dtype=np.int64),
         root=np.zeros((2, columns, columns)),
         solved=np.zeros((2, columns)),
         moment=np.zeros(columns),
@@ -47,13 +54,14 @@ def blank_regression(columns: int) -> Regression:
 def _try_adding(work: Regression, count: int, column: int) -> tuple[float, float, float]:
     """The column's prior and posterior precision, and its moment, net of the members."""
     precision, root, solved, members = work.precision, work.root, work.solved, work.members
-    prior, posterior = precision[PRIOR, column, column], precision[POSTERIOR, column, column]
+    prior, posterior = work.diagonal[PRIOR, column], work.diagonal[POSTERIOR, column]
     moment = work.moment[column]
     for i in range(count):
         before, after = 0.0, 0.0
         for j in range(i + 1):
-            before += root[PRIOR, i, j] * precision[PRIOR, members[j], column]
-            after += root[POSTERIOR, i, j] * precision[POSTERIOR, members[j], column]
+            row = work.row_of[members[j]]
+            before += root[PRIOR, i, j] * precision[PRIOR, row, column]
+            after += root[POSTERIOR, i, j] * precision[POSTERIOR, row, column]
         solved[PRIOR, i], solved[POSTERIOR, i] = before, after
         prior -= before**2
         posterior -= after**2
@@ -82,13 +90,14 @@ def _log_evidence(net: tuple[float, float, float]) -> float:
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 def _add(work: Regression, x: Floats, count: int, column: int) -> None:
     precision, root = work.precision, work.root
-    if not work.filled[column]:
-        work.filled[column] = True
+    if work.row_of[column] < 0:
+        row = work.row_of[column] = work.row_of[-1]
+        work.row_of[-1] += 1
         for other in range(len(x)):
-            total = precision[PRIOR, column, other]
+            total = precision[PRIOR, row, other] = work.weight[0] * work.slab[column, other]
             for t in range(x.shape[1]):
                 total += x[column, t] * x[other, t]
-            precision[POSTERIOR, column, other] = total
+            precision[POSTERIOR, row, other] = total
     net = _try_adding(work, count, column)
     for side in range(2):
         pivot = root[side, count, count] = 1 / math.sqrt(net[side])
@@ -107,6 +116,35 @@ def _drop(work: Regression, x: Floats, count: int, place: int) -> None:
         _add(work, x, later - 1, work.members[later])
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def _swap(
+    work: Regression, x: Floats, count: int, log_odds: Floats, included: Flags, uniforms: Floats
+) -> None:
+    """Redraw which column holds one member's place. Controls that are alike seldom take over from
+    one another by single flips, since having both or neither is much worse than having either.
+    """
+    place = int(uniforms[0] * count)
+    if count == 0 or math.isinf(log_odds[work.members[place]]):
+        return
+    included[work.members[place]] = False
+    _drop(work, x, count, place)
+    scores, best = np.zeros(len(x)), -math.inf
+    for column in range(len(x)):
+        if not included[column]:
+            scores[column] = log_odds[column] + _log_evidence(_try_adding(work, count - 1, column))
+            best = max(best, scores[column])
+    total = 0.0
+    for column in range(len(x)):
+        if not included[column]:
+            total += math.exp(scores[column] - best)
+        scores[column] = total
+    chosen: Any = np.int64(0)
+    while chosen < len(x) - 1 and scores[chosen] <= uniforms[1] * total:
+        chosen += 1
+    _add(work, x, count - 1, chosen)
+    included[chosen] = True
+
+
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 def draw_coefficients(
     work: Regression,
@@ -115,20 +153,23 @@ def draw_coefficients(
     log_odds: Floats,
     included: Flags,
     logistics: Floats,
+    uniforms: Floats,
     normals: Floats,
 ) -> Floats:
-    """One Gibbs scan of `included`, in place, and one draw of the coefficients, for each column
-    of `normals`. `x` is columns by rows, and `work.precision[PRIOR]` holds P.
+    """For each column of `normals`: one Gibbs scan of `included`, in place, one swap, and one
+    draw of the coefficients. `x` is columns by rows.
     """
     columns, draws = normals.shape
-    count = np.int64(0)
+    count: Any = np.int64(0)  # for a plain 0, numba would compile each helper a second time
     for column in range(columns):
-        squares, moment = work.precision[PRIOR, column, column], 0.0
+        squares, moment = work.weight[0] * work.slab[column, column], 0.0
+        work.diagonal[PRIOR, column] = squares
         for t in range(len(y)):
             squares += x[column, t] ** 2
             moment += x[column, t] * y[t]
-        work.precision[POSTERIOR, column, column], work.moment[column] = squares, moment
-        work.filled[column] = False
+        work.diagonal[POSTERIOR, column], work.moment[column] = squares, moment
+        work.row_of[column] = -1
+    work.row_of[-1] = 0
     for column in range(columns):
         if included[column]:
             _add(work, x, count, column)
@@ -139,7 +180,7 @@ def draw_coefficients(
         for column in range(columns):
             threshold = logistics[column, draw] - log_odds[column]
             if included[column]:
-                place = np.int64(0)
+                place: Any = np.int64(0)
                 while work.members[place] != column:
                     place += 1
                 if _log_evidence(_try_dropping(work, count, place)) < threshold:
@@ -150,6 +191,7 @@ def draw_coefficients(
                 _add(work, x, count, column)
                 included[column] = True
                 count += 1
+        _swap(work, x, count, log_odds, included, uniforms[draw])
         for i in range(count):
             value = work.rotated[i] + normals[i, draw]
             for j in range(i + 1):

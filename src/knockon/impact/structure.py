@@ -46,7 +46,7 @@ def build_structure(spec: Specification, controls: Floats, fitted_rows: int) -> 
     rows, count = controls.shape
     classic = spec.model == "classic"
     priors = classic_priors(count, spec.dynamic) if classic else robust_priors(fitted_rows)
-    present = ~np.isnan(controls).any(axis=1)
+    present = ~np.isnan(controls.sum(axis=1))
     controls = np.where(present[:, None], controls, 0.0)
     none = controls[:, :0]
     moving, static = (controls, none) if spec.dynamic else (none, controls)

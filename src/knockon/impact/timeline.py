@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,8 @@ class Timeline:
                     "Give one of those, or name the column of dates with `time`. If they are a "
                     "spreadsheet's day numbers, format the column as dates and save it again."
                 ) from None
+        if self.step == "week" and re.fullmatch(r"\d{6}(\.0)?", text := str(value)):
+            value = f"{text[:4]}-W{text[4:6]}"
         stamp = parse_dates(pd.Series([value]), option, self.date_order).iloc[0]
         if stamp is pd.NaT:
             raise OptionError(f"`{option}` is empty. Give a date from {self.span()}.")
@@ -49,7 +52,7 @@ class Timeline:
     def count_through(self, value: object, option: str) -> int:
         """How many times there are up to `value`, counting all of the day, month or year named."""
         moment = self.moment(value, option)
-        if isinstance(moment, pd.Timestamp) and isinstance(value, str | int):
+        if isinstance(moment, pd.Timestamp) and not isinstance(value, datetime):
             text = str(value).strip()
             if re.fullmatch(r"\d{4}(-\d\d|-?Q\d)?", text):
                 moment = pd.Period(text).end_time.tz_localize(moment.tz)
@@ -78,6 +81,11 @@ def read_times(values: pd.Series, date_order: str | None) -> tuple[pd.Index, str
         numbers = values.to_numpy(dtype=float if values.dtype.kind == "f" else np.int64)
         if not np.isfinite(numbers).all():
             raise DataError(f"Column {name!r} (time) has infinite values. Correct those cells.")
+        if numbers.dtype.kind == "f" and _are_dotted_months(numbers):
+            raise DataError(
+                f"Column {name!r} (time) has numbers such as {numbers[0]}, which may be months or "
+                "fractions of a year. Write months like 2024-01."
+            )
         if not _are_date_digits(numbers):
             return pd.Index(numbers), None
         if numbers.max() < 1e6 and (numbers % 100).max() > 12:
@@ -94,6 +102,11 @@ def _are_date_digits(numbers: Floats) -> bool:
     if least >= 1800_01_01 and most < 2200_00_00:
         return (numbers % 100).max() <= 31 and (numbers // 100 % 100).max() <= 12
     return most < 2200_00 and (numbers % 100).max() <= 53
+
+
+def _are_dotted_months(numbers: Floats) -> bool:
+    digits = np.round(100 * numbers, 6)
+    return _are_date_digits(digits) and (digits % 100).max() <= 12
 
 
 def read_timeline(values: pd.Series, date_order: str | None) -> Timeline:
