@@ -120,11 +120,13 @@ def grow_grove(
         )
         leaves = np.empty(len(fillers), np.int32)
         descend(splits, 0 if len(splits) else ~0, places, categorical, codes, fillers, leaves)
+        # A tree has one more leaf than splits, which says how many splits came before.
         splits, root, sizes = prune(splits, leaves, leaf_count - tree, leaf_count)
         sums = np.zeros((len(sizes), moments.shape[1]))
         carry(moments, fillers, sums, leaves.view(np.uint32))
         flip_bits(honest[tree], fillers)
         flip_bits(unseen[tree], choosers)
+        flip_bits(unseen[tree], fillers)
         leaf_count += len(sizes)
         all_splits.append(splits)
         roots.append(root)
@@ -136,7 +138,7 @@ def grow_grove(
         np.array(all_places),
         np.concatenate(means),
         honest,
-        unseen ^ honest,
+        unseen,
     )
 
 

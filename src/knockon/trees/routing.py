@@ -21,7 +21,7 @@ def descend(
     active = np.empty(BLOCK, np.uint32)
     last_level = np.uint16(len(places) - 1)
     for start in range(0, len(rows), BLOCK):
-        count = len(rows) - start if len(rows) - start < BLOCK else BLOCK
+        count = min(len(rows) - start, BLOCK)
         for i in range(count):
             active[i] = start + i
             leaves[start + i] = ~root
@@ -64,7 +64,8 @@ def visit(
     for tree in range(len(roots)):
         for row in range(start, stop):
             rows[np.uint64(count)] = row
-            count += chosen[tree, np.uint64(row >> 3)] >> (row & 7) & 1 if len(chosen) else 1
+            byte = widen(chosen[tree, np.uint64(row >> 3)]) if len(chosen) else 255
+            count += byte >> (row & 7) & 1
         first, starts[tree + 1] = starts[tree], count
         root = widen(roots[tree])
         descend(

@@ -25,7 +25,8 @@ ROWS_PER_BIN = 4
 LEAST_SHARE = 0.05
 
 # Rows at or below the node's mean treatment are counted in the low half of one integer, and rows
-# above it in the high half, so one addition counts both.
+# above it in the high half, so one addition counts both. After a subtraction, SIGN_BITS shows
+# whether either half fell below zero.
 HIGH = 1 << 32
 SIGN_BITS = -(1 << 63) | (1 << 31)
 SCORE_TOTAL = float(1 << 44)
@@ -52,8 +53,8 @@ def choose_splits(
     rows = np.empty(size, np.uint32)
     spare = np.empty(size, np.uint32)
     pulls = np.empty(size, np.float64)
-    tallies = np.empty((2, size), np.int64)
-    bins = np.zeros((4, MOST_BINS + 1), np.int64)
+    tallies = np.empty((2, size), np.int64)  # score and count, in the order of the node
+    bins = np.zeros((4, MOST_BINS + 1), np.int64)  # score and count, then their running sums
     columns = np.empty(width, np.uint32)
     for i in range(size):
         rows[i] = i
@@ -156,11 +157,7 @@ def _least_child(counts: int, causal: bool, leaf_size: int) -> int:
     """The fewest rows that a child may hold on each side of the mean treatment."""
     low = int(np.ceil(LEAST_SHARE * (counts & (HIGH - 1))))
     high = int(np.ceil(LEAST_SHARE * (counts >> 32)))
-    if causal:
-        return (low if low > leaf_size else leaf_size) + HIGH * (
-            high if high > leaf_size else leaf_size
-        )
-    return low
+    return max(low, leaf_size) + HIGH * max(high, leaf_size) if causal else low
 
 
 @kernel
@@ -186,9 +183,7 @@ def _best_cut(
     if span == 0:
         return 0, 0
 
-    count = FEWEST_BINS + size // ROWS_PER_BIN
-    count = count if count < MOST_BINS else MOST_BINS
-    count = count if count < span else span
+    count = min(FEWEST_BINS + size // ROWS_PER_BIN, MOST_BINS, span)
     # Rounding up leaves the lowest value a bin of its own: it is often zero, or missing.
     scale = widen(np.uint64(count << 32) // np.uint64(span))
     shift = HIGH - 1 - lowest * scale
@@ -197,7 +192,13 @@ def _best_cut(
         score, tally = tallies[0, i], tallies[1, i]
         bins[0, place] += score
         bins[1, place] += tally
+    gain, last_bin = _best_bin(bins, count, size, least, most)
+    return gain, lowest + (last_bin << 32) // scale
 
+
+@kernel
+def _best_bin(bins: Ints, count: int, size: int, least: int, most: int) -> tuple[int, int]:
+    """The best gain, and the last bin on its left. Leaves the bins empty for the next column."""
     left_score = left_counts = 0
     for b in range(count + 1):
         left_score += bins[0, b]
@@ -212,9 +213,10 @@ def _best_cut(
         allowed = ((left_counts - least) | (most - left_counts)) & SIGN_BITS == 0
         score = float(bins[2, b] * allowed)
         gain = widen(unit * score * score / float(left * (size - left)))
+        # One number holds gain and bin, so that the loop is a plain maximum and vectorises.
         key = gain * MOST_BINS + b
         best = key if key > best else best
-    return best // MOST_BINS, lowest + (best % MOST_BINS << 32) // scale
+    return best // MOST_BINS, best % MOST_BINS
 
 
 @kernel
