@@ -14,6 +14,7 @@ from knockon.parallel import map_tasks
 
 _PATCHES_PER_FOLD = 4
 _TREES = 200
+_DECIMALS = 9  # equal means over neighbours differ in their last bits, and a tree would split there
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class CrossFit:
         for fold, predictor in enumerate(self.predictors):
             rows = np.flatnonzero(self.fold[units] == fold)
             if rows.size:
-                predicted[rows] = predictor(features[rows])
+                predicted[rows] = predictor(features[rows].round(_DECIMALS))
         return predicted
 
 
@@ -40,7 +41,7 @@ def cross_fit(
     weights: Floats,
 ) -> CrossFit:
     fold = graph_folds(setting, folds)
-    seed, n_jobs = setting.seed, setting.n_jobs
+    seed, n_jobs, features = setting.seed, setting.n_jobs, features.round(_DECIMALS)
 
     def fit(rows: Flags) -> Callable[[Floats], Floats]:
         if model.is_forest:
