@@ -43,6 +43,7 @@ def command(
     drop_unknown: options.DropUnknown = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
     level: options.Level = 0.95,
     seed: options.Seed = 0,
     n_jobs: options.Jobs = None,
@@ -59,7 +60,7 @@ def command(
     check_outputs([report], [assignment, outcomes, edges])
     measured = [outcome, pre_outcome, denominator, weights, subset, *options.split(covariates)]
     roles, named = [treatment, cluster], [name for name in measured if name]
-    read = partial(read_table, sheet=sheet, encoding=encoding)
+    read = partial(read_table, sheet=sheet, encoding=encoding, decimal=decimal)
     # The ids' column is found first and then read as text, so that 1.10 is not taken for 1.1.
     if outcomes is None:
         key = unit or read(assignment, columns=roles).columns[0]
@@ -86,6 +87,7 @@ def command(
             weight=tie_weight,
             directed=directed,
             encoding=encoding,
+            decimal=decimal,
         )
     result = cluster_effect(
         table,

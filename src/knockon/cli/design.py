@@ -51,6 +51,7 @@ def command(
     drop_unknown: options.DropUnknown = False,
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
     level: options.Level = 0.95,
     seed: Annotated[int, Option(min=0, help="The seed of the assignment.")] = 0,
     n_jobs: options.Jobs = None,
@@ -77,7 +78,14 @@ def command(
     if data is not None:
         named = [name for name in (pre_outcome, susceptibility) if name]
         labels = [name for name in (unit, clusters, *options.split(compare)) if name]
-        table = read_table(data, columns=named, text_columns=labels, sheet=sheet, encoding=encoding)
+        table = read_table(
+            data,
+            columns=named,
+            text_columns=labels,
+            sheet=sheet,
+            encoding=encoding,
+            decimal=decimal,
+        )
     networks = [
         read_network(
             path,
@@ -86,6 +94,7 @@ def command(
             weight=tie_weight,
             directed=directed,
             encoding=encoding,
+            decimal=decimal,
         )
         for path in edges
     ]

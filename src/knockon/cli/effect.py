@@ -64,6 +64,7 @@ def command(
     ] = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
     level: options.Level = 0.95,
     seed: options.Seed = 0,
     n_jobs: options.Jobs = None,
@@ -114,6 +115,7 @@ def command(
         text_columns=list(filter(None, [unit, cluster])),
         sheet=sheet,
         encoding=encoding,
+        decimal=decimal,
     )
     if outcome_weights is not None and "outcome_weight" in table:
         raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")

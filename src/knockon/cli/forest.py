@@ -50,6 +50,7 @@ def command(
     ] = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
     level: options.Level = 0.95,
     seed: options.Seed = 0,
     n_jobs: options.Jobs = None,
@@ -68,7 +69,7 @@ def command(
         table_writer(output)
     if unit in ("estimate", "std_error", "conf_low", "conf_high"):
         raise OptionError(f"The effects have their own column {unit!r}. Rename the ids' column.")
-    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding}
+    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
     if load is not None:
         fitting = [outcome, treatment, covariates, time, cluster, weights, subset, estimand]
         if any([*fitting, by, project, test, save, report]):

@@ -51,6 +51,7 @@ def command(
     output: Annotated[Path | None, Option(help="Write each time's effect to this table.")] = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
     level: options.Level = 0.95,
     seed: options.Seed = 0,
     n_jobs: options.Jobs = None,
@@ -79,7 +80,12 @@ def command(
     # In a long table a control may be a group, not a column.
     names = [*outcomes, time, *([] if by else chosen or [])]
     table = read_table(
-        data, columns=names, text_columns=[by] if by else [], sheet=sheet, encoding=encoding
+        data,
+        columns=names,
+        text_columns=[by] if by else [],
+        sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
     )
     settings: dict[str, Any] = {
         "outcome": outcomes[0] if len(outcomes) == 1 else outcomes,
