@@ -15,6 +15,15 @@ from knockon.errors import OptionError
 from knockon.reporting.images import data_url
 
 _NUMERIC = re.compile(r"[-+<>\u2212]?(\d[\d,.e+%-]*|inf)(x| to \S+)?")
+_PIXELS_PER_INCH = 105
+
+
+@dataclass(frozen=True)
+class _Figure:
+    caption: str
+    source: str
+    width: int
+    show_caption: bool
 
 
 @dataclass(frozen=True)
@@ -58,15 +67,22 @@ def _render(results: tuple[Result, ...], title: str) -> str:
         lstrip_blocks=True,
     )
     pages.filters["prose"] = _prose
-    sections = [
-        {
-            "result": result,
-            "tables": [_table(*item) for item in result.tables().items()],
-            "figures": {caption: data_url(figure) for caption, figure in result.figures().items()},
-        }
-        for result in results
-    ]
+    sections = [_section(result) for result in results]
     return pages.get_template("report.html").render(title=title, sections=sections)
+
+
+def _section(result: Result) -> dict[str, object]:
+    tables = result.tables()
+    figures = []
+    for caption, figure in result.figures().items():
+        said = [result.title, *tables, *(panel.get_title("left") for panel in figure.axes)]
+        width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
+        figures.append(_Figure(caption, data_url(figure), width, show_caption=caption not in said))
+    return {
+        "result": result,
+        "tables": [_table(*item) for item in tables.items()],
+        "figures": figures,
+    }
 
 
 def _table(caption: str, table: pd.DataFrame) -> _Table:
