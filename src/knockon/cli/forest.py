@@ -83,7 +83,8 @@ def command(
 
     extras = [*filter(None, [by]), *options.split(project)]
     names = [outcome, treatment, *options.split(covariates), *extras]
-    table = read_table(data, columns=names, text_columns=[unit] if unit else [], **reading)
+    ids = [name for name in (unit, cluster) if name]
+    table = read_table(data, columns=names, text_columns=ids, **reading)
     for name in options.split(categorical):
         table[name] = column(table, name, "categorical").astype("category")
     settings: dict[str, Any] = {

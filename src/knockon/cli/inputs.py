@@ -11,14 +11,19 @@ if TYPE_CHECKING:
 
 
 def read_units(
-    path: Path, columns: Iterable[Any], *, unit: str | None, categorical: str = "", **reading: Any
+    path: Path,
+    columns: Iterable[Any],
+    *,
+    ids: Iterable[str | None],
+    categorical: str = "",
+    **reading: Any,
 ) -> "pd.DataFrame":
     """`columns` holds names, lists of names and None, as options give them."""
     from knockon.tables import read_table
 
     nested = (item if isinstance(item, list) else [item] for item in [*columns, split(categorical)])
     names = [name for group in nested for name in group if name]
-    table = read_table(path, columns=names, text_columns=[unit] if unit else [], **reading)
+    table = read_table(path, columns=names, text_columns=[*filter(None, ids)], **reading)
     return table.astype(dict.fromkeys(split(categorical), "category"))
 
 

@@ -89,7 +89,9 @@ def command(
     }
     reading = {"encoding": encoding, "decimal": decimal}
     named = [*settings.values(), by, model_columns(*models)]
-    table = read_units(data, named, unit=unit, categorical=categorical, sheet=sheet, **reading)
+    table = read_units(
+        data, named, ids=[unit, cluster], categorical=categorical, sheet=sheet, **reading
+    )
     ends = {"source": source, "target": options.split(target) or None, "weight": tie_weight}
     network = ko.read_network(edges, **ends, directed=directed, sheet=edges_sheet, **reading)
     settings |= {

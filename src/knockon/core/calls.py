@@ -37,6 +37,8 @@ def recorded(function: Callable[P, R]) -> Callable[P, R]:
             parameter, spelled = signature.parameters[name], _spell(name, value)
             if parameter.kind is parameter.VAR_KEYWORD:
                 parts += [f"{key}={_spell(key, item)}" for key, item in value.items()]
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                parts += [_spell(name, item) for item in value]
             elif parameter.kind is not parameter.KEYWORD_ONLY and spelled == name:
                 parts.append(name)
             elif spelled != repr(parameter.default):
@@ -55,6 +57,8 @@ def _spell(name: str, value: object) -> str:
     """Options by their value; data by the argument's name, so that none reaches a report."""
     if isinstance(value, str):
         return repr(value)
+    if isinstance(call := getattr(value, "call", None), Call) and call.text:
+        return call.text
     if isinstance(value, list | tuple):
         names = all(isinstance(item, str) for item in value)
         if not names and (len(value) > 25 or any(_spell(name, item) == name for item in value)):

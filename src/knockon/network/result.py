@@ -45,7 +45,7 @@ class NetworkEffects(Effects):
     def by_group(self, name: str) -> "NetworkEffects":
         """The effects averaged over each value of a column."""
         effects = network_effects(self._analysis, *self._policies, groups=name)
-        return replace(effects, call=self.call.then("by_group", name))
+        return replace(effects, title=f"Effects by {name}", call=self.call.then("by_group", name))
 
     def parts(self) -> pd.DataFrame:
         """The tidy table by both models, by the weights alone and by the outcome model alone."""
