@@ -9,6 +9,7 @@ import pandas as pd
 from knockon.arrays import Flags, Floats, Ints
 from knockon.core import columns
 from knockon.core.columns import Table, column
+from knockon.core.dates import parse_dates
 from knockon.core.ids import factorize_ids
 from knockon.core.sample import require_separate_roles
 from knockon.errors import DataError, OptionError, listing
@@ -63,7 +64,7 @@ class Panel:
         measured = (period >= 0) & ~np.isnan(values)
         cells = 2 * units + np.maximum(period, 0)
         counts = np.bincount(cells[measured], minlength=2 * len(ids))
-        paired = (counts.reshape(-1, 2) > 0).all(axis=1)
+        paired = (counts[::2] > 0) & (counts[1::2] > 0)
         if not paired.any():
             raise DataError(
                 f"No unit in column {unit!r} has an outcome in both {labels[0]} and {labels[1]}. "
@@ -149,7 +150,13 @@ def _ranks(distinct: pd.Series, names: list[str]) -> pd.Series:
     ):
         if ranks.notna().all():
             return ranks
-    return pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    numbered = words.str.extract(r"^(wave|round|visit|time|t|year|day|week|month|)(\d+)$")
+    if numbered[0].notna().all() and numbered[0].nunique() == 1 and text.str[0].str.isalpha().all():
+        return numbered[1].astype(int)
+    try:
+        return parse_dates(text, "time")
+    except DataError:
+        return pd.Series(np.nan, text.index)
 
 
 def _name(value: object) -> str:

@@ -19,9 +19,6 @@ from knockon.parallel import worker_count
 # What can be predicted. "arm" is the instrument if there is one, and otherwise the treatment.
 ROLES = ("outcome", "arm", "treatment", "response")
 
-# Missing outcomes are often few, and an unpenalised model of them would be wild.
-_RESPONSE_PENALTY = 1.0
-
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
@@ -161,7 +158,8 @@ class Analysis:
         return replace(
             self._learners[inputs],
             model=model,
-            penalty=_RESPONSE_PENALTY * (role == "response"),
+            held_out=self.folds != 1,
+            shrink=role == "response",  # missing outcomes are often too few for a plain fit
             logistic=not (self.least_squares and role == "outcome"),
         )
 

@@ -16,7 +16,7 @@ from knockon.core.effects import WeightedEffects
 from knockon.core.results import Result
 from knockon.core.sample import Sample
 from knockon.errors import DataError, OptionError, listing
-from knockon.iid.overlap import effective_size
+from knockon.iid.counts import effective_size
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

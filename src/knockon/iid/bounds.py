@@ -34,14 +34,14 @@ class Leverage:
     def scale(self) -> float:
         return float(np.sqrt(self.sigma2 * self.nu2))
 
-    def bound(self, strength: float) -> float:
+    def bound(self, strength: Floats) -> Floats:
         return self.estimate + strength * self.scale
 
     def limit(self, strength: float, side: float) -> float:
         """The outer confidence limit of the lower (-1) or upper (1) bound."""
         both = np.array([1, side * strength])
         margin = self.quantile * np.sqrt(max(both @ self.spread @ both, 0))
-        return self.bound(side * strength) + side * margin
+        return self.estimate + side * (strength * self.scale + margin)
 
     def robustness(self, null: float, rho: float) -> tuple[float, float]:
         """The equal shares at which the bound, and its confidence limit, reach `null`."""

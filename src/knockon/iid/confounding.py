@@ -106,8 +106,8 @@ def sensitivity(
     cases = [("none", 0.0, 0.0), ("as stated", outcome_r2, treatment_r2)]
     for name, analysis in reduced.items():
         short = measure_leverage(replace(inference, analysis=analysis), method)
-        gains = short.sigma2 / leverage.sigma2 - 1, 1 - short.nu2 / leverage.nu2
-        cases.append((f"as strong as {name}", *np.clip(gains, 0, (1, 0.999))))
+        outcome_gain = min(max(short.sigma2 / leverage.sigma2 - 1, 0), 1)
+        cases.append((f"as strong as {name}", outcome_gain, max(1 - short.nu2 / leverage.nu2, 0)))
 
     table = pd.DataFrame(cases, columns=["confounder", "outcome_r2", "treatment_r2"])
     strengths = _strength(table["outcome_r2"].to_numpy(), table["treatment_r2"].to_numpy(), rho)

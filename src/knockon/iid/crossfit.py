@@ -63,8 +63,9 @@ class Task:
         for fold, (values, fitted) in enumerate(done):
             predictions[self.held_out(fold)] = values
             # A fit that came back from another process would bring its own copy of the design.
-            shared = isinstance(fitted, Linear)
-            fits.append(replace(fitted, design=learner.features) if shared else fitted)
+            if isinstance(fitted, Linear):
+                fitted = replace(fitted, design=learner.features)
+            fits.append(fitted)
         if not np.isfinite(predictions).all():
             raise FitError(f"{model.name} made predictions that are missing or infinite.")
         return CrossFit(self, predictions, tuple(fits))

@@ -14,10 +14,11 @@ from knockon.core.scores import MEANINGS
 from knockon.errors import OptionError
 from knockon.iid import results
 from knockon.iid.analysis import Analysis
+from knockon.iid.counts import category_notes, require_two_in_each_arm
 from knockon.iid.inference import Inference
 from knockon.iid.learning import covariates_of, linear_design
 from knockon.iid.methods import AIPW, IPW, LABELS, PARTIAL, REGRESSION, Method, raw_propensity
-from knockon.iid.overlap import Overlap, require_two_in_each_arm
+from knockon.iid.overlap import Overlap
 
 _TITLES = {
     AIPW: "Augmented inverse probability weighting",
@@ -85,7 +86,7 @@ class ModelledEffects(results.AdjustedEffects):
         estimates = (
             method.estimate(analysis, repeat, weights) for repeat in range(analysis.repeats)
         )
-        return sum(estimate.outcome_weights() for estimate in estimates) / analysis.repeats
+        return np.mean([estimate.outcome_weights() for estimate in estimates], axis=0)
 
 
 def fit_effects(inference: Inference, asked: Method, panel: Panel | None = None) -> ModelledEffects:
@@ -107,7 +108,7 @@ def fit_effects(inference: Inference, asked: Method, panel: Panel | None = None)
     notes = [*dict.fromkeys(row.reason for row in rows.values() if row.reason)]
     if overlap is not None:
         facts["propensity"] = overlap.describe()
-        notes += overlap.notes()
+        notes += overlap.notes() + category_notes(sample, analysis.arm, overlap.estimand)
     if rows[None].first_stage:
         facts["first stage"] = rows[None].first_stage
     notes += [*rows[None].cautions, *results.missing_notes(sample)]

@@ -14,8 +14,8 @@ from knockon.core.results import format_number
 from knockon.core.variance import VarianceRule
 from knockon.errors import FitError, LimitError, OverlapError
 from knockon.iid.analysis import Analysis
+from knockon.iid.counts import arm_sizes, size_notes
 from knockon.iid.methods import IPW, REGRESSION, Method
-from knockon.iid.overlap import arm_sizes, size_notes
 
 MOST_GROUPS = 200
 _STRONG_INSTRUMENT = 10  # the first stage's F statistic
@@ -75,7 +75,7 @@ class Inference:
 
     def dof(self, weights: Floats) -> float:
         clusters = self.analysis.sample.clusters
-        return np.inf if clusters is None else np.count_nonzero(np.bincount(clusters, weights)) - 1
+        return np.inf if clusters is None else int((np.bincount(clusters, weights) > 0).sum()) - 1
 
     def _group_row(self, method: Method, weights: Floats) -> Row:
         if min(arm_sizes(self.analysis.sample, self.analysis.arm, weights)) < _FEWEST_IN_GROUP:
@@ -97,7 +97,7 @@ class Inference:
                 spread = covariance(self.rule, stage.influence / stage.value, estimate.influence)
                 strengths.append((stage.value, *spread[0]))
         # The mean, unlike the median, of estimates that are linear in the outcome is linear too.
-        value, variance = float(np.mean(values)), np.mean(variances) + np.var(values)
+        value, variance = float(np.mean(values)), float(np.mean(variances) + np.var(values))
         dof = self.dof(weights)
         reason, first_stage = _why_no_interval(self.analysis, method), ""
         if strengths and not reason:

@@ -34,7 +34,8 @@ class Learner:
     sample: Sample
     trees: int
     n_jobs: int | None
-    penalty: float = 0.0
+    held_out: bool = False  # whether it will predict rows that it has not seen
+    shrink: bool = False  # whether a logistic model always gets a mild ridge penalty
     logistic: bool = True  # whether a linear model of a yes/no column is logistic
 
     @classmethod
@@ -77,8 +78,10 @@ class Learner:
 
     def _fit_linear(self, design: Floats, values: Floats, weights: Floats, rows: Ints) -> "Linear":
         logistic = self.logistic and design.shape[1] > 1 and ((values == 0) | (values == 1)).all()
-        glm = fit_glm(design, values, logistic=logistic, weights=weights, penalty=self.penalty)
-        if glm.rank >= len(rows) and not self.penalty:
+        # Under separation the likelihood would be certain of held-out rows, and often wrong.
+        shrunk = logistic and (self.shrink or (self.held_out and _separates(design, values)))
+        glm = fit_glm(design, values, logistic=logistic, weights=weights, penalty=float(shrunk))
+        if glm.rank >= len(rows) and not self.shrink:
             raise FitError(
                 f"A linear model has {design.shape[1]:,} coefficients and only {len(rows):,} rows "
                 "to fit them on. Use fewer covariates, merge categories, or use 'forest'."
@@ -173,6 +176,20 @@ def linear_design(model: Model, sample: Sample) -> Floats:
         return with_intercept(model.covariates(sample).expand().values)
     roles = (sample.outcome_name, sample.treatment_name)
     return with_intercept(Formula.learn(model.formula, sample.frame, forbidden=roles)[1].values)
+
+
+def _separates(design: Floats, values: Floats) -> bool:
+    """Whether some column alone settles the class of some rows, as a rare category does."""
+    step = 1 + len(values) // 5000
+    # A column that mixes the classes in a few rows mixes them in all.
+    suspects = np.flatnonzero(_unmixed(design[::step], values[::step]))
+    return any(np.ptp(design[:, j]) > 0 and _unmixed(design[:, j], values) for j in suspects)
+
+
+def _unmixed(columns: Floats, values: Floats) -> Flags:
+    first, second = columns[values == 0], columns[values == 1]
+    below = first.max(axis=0, initial=-np.inf) <= second.min(axis=0, initial=np.inf)
+    return below | (second.max(axis=0, initial=-np.inf) <= first.min(axis=0, initial=np.inf))
 
 
 def take_rows(matrix: Floats, rows: Ints) -> Floats:

@@ -15,8 +15,9 @@ from knockon.core.scores import MEANINGS
 from knockon.core.variance import variance_rule
 from knockon.errors import OptionError, require_choice, require_count, require_level
 from knockon.iid import results
+from knockon.iid.counts import category_notes, require_two_in_each_arm, size_notes
 from knockon.iid.imputing import Imputation, Space
-from knockon.iid.overlap import Overlap, require_two_in_each_arm, size_notes
+from knockon.iid.overlap import Overlap
 
 MOST_NEIGHBOURS = 100
 
@@ -102,7 +103,8 @@ def matching(
         squared_error = float(rule.variance(influence))
     outcome_weights = exposed.weights() - control.weights()
 
-    notes = overlap.notes() + size_notes(sample, arm, outcome_weights)
+    notes = overlap.notes() + category_notes(sample, arm, estimand)
+    notes += size_notes(sample, arm, outcome_weights)
     if not adjust:
         notes.append(
             "Without `adjust`, inexact matches leave a bias that the interval does not allow for."

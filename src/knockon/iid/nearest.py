@@ -43,7 +43,7 @@ def nearest(
 
 def _compare_all(
     points: Floats, lengths: Floats, counts: Ints, wanted: int, tolerance: float, queries: Floats
-) -> tuple[Ints, ...]:
+) -> tuple[Ints, Ints]:
     distances = (-2 * queries) @ points.T  # less the query's own length, which changes no order
     distances += lengths
     rows, reach = np.arange(len(queries)), np.zeros(len(queries))

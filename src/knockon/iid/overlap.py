@@ -1,4 +1,4 @@
-"""Whether the arms hold comparable units, and enough of them."""
+"""Whether the arms hold comparable units, judged by their propensities."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EXTREME, STRAINED = 0.01, 0.05
-_FEW_EFFECTIVE, _FEW_CLUSTERS = 30, 10
 _REMEDY = (
     "See plot_overlap(). The estimand 'overlap' of AIPW, or a `subset` of comparable units, asks "
     "less of the data."
@@ -106,41 +105,3 @@ class Overlap:
         return " or ".join(
             [f"below {low:.2g}"] * int(low > 0) + [f"above {high:.6g}"] * int(high < 1)
         )
-
-
-def effective_size(weights: Floats) -> float:
-    """The number of equally weighted units that would give a mean of the same precision."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-
-
-def arm_sizes(sample: Sample, arm: Floats, weights: Floats) -> list[int]:
-    """How many independent units, rows or clusters, have an outcome in each arm."""
-    usable = (weights > 0) & sample.observed
-    binary = ((arm == 0) | (arm == 1)).all()
-    groups = [usable & (arm == 0), usable & (arm == 1)] if binary else [usable]
-    if sample.clusters is None:
-        return [int(rows.sum()) for rows in groups]
-    return [int(np.count_nonzero(np.bincount(sample.clusters[rows]))) for rows in groups]
-
-
-def require_two_in_each_arm(sample: Sample, arm: Floats, arm_name: str) -> None:
-    if (fewest := min(arm_sizes(sample, arm, sample.weights * sample.subset))) < 2:
-        units = "units" if sample.clusters is None else "clusters"
-        raise OverlapError(
-            f"An effect and its standard error need two or more {units} with an outcome at each "
-            f"value of {arm_name!r}, and one value has {fewest}."
-        )
-
-
-def size_notes(sample: Sample, arm: Floats, unit_weights: Floats) -> list[str]:
-    """Say when large-sample intervals are not to be trusted."""
-    fewest = min(arm_sizes(sample, arm, sample.weights * sample.subset))
-    if sample.clusters is not None and fewest < _FEW_CLUSTERS:
-        return [f"One arm has only {fewest} clusters, so the interval is probably too short."]
-    sizes = [effective_size(unit_weights[arm == a]) for a in (0, 1)]
-    if ((arm == 0) | (arm == 1)).all() and 0 < min(sizes) < _FEW_EFFECTIVE:
-        return [
-            f"One arm counts for only {min(sizes):.0f} equally weighted units, so the interval "
-            "may be too short."
-        ]
-    return []

@@ -35,7 +35,7 @@ def plot_balance(differences: pd.DataFrame, threshold: float, total: int) -> Fig
     part = f": the worst {len(gaps)} of {total:,}" * (len(gaps) < total)
     label(panel, f"Covariate balance{part}", "Absolute standardised difference between the arms")
     names = [literal(name) for name in gaps.columns]
-    figure.legend(marks, names, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(marks, names, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     return figure
 
 
