@@ -3,8 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from knockon.caching import ensure_cache
 from knockon.errors import DataError, FitError, KnockonError, LimitError, OptionError, OverlapError
 from knockon.version import __version__
+
+ensure_cache()
 
 # Each public name and its module. They load on first use, which keeps `import knockon` instant.
 _HOMES = {
