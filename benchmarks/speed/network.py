@@ -62,7 +62,7 @@ def row(job, ours, peer="", theirs=None):
         "knockon": seconds(ours),
         "peer": peer,
         "peer's time": seconds(theirs) if theirs else "",
-        "peer / knockon": f"{theirs / ours:.3g}" if theirs else "",
+        "peer / knockon": f"{theirs / ours:,.{2 if theirs < 10 * ours else 0}f}" if theirs else "",
     }
 
 
@@ -117,8 +117,10 @@ def million(kind):
     sums, count, floor = adjacency @ own, adjacency @ treated, np.maximum(degree, 1)
     first = np.hstack([degree, np.log1p(degree), own, sums, sums / floor, count])
     second = np.hstack([first, treated, count / floor, treated * count / floor])
+    # Standardised, so that the solver needs few steps.
+    first, second = ((x - x.mean(axis=0)) / x.std(axis=0) for x in (first, second))
     theirs = best_time(build, 2) + sum(
-        best_time(lambda x=x, y=y: LogisticRegression(max_iter=1000).fit(x, units[y]), 1)
+        best_time(lambda x=x, y=y: LogisticRegression(max_iter=1000).fit(x, units[y]), 2)
         for x, y in ((first, "treated"), (second, "outcome"))
     )
     print(json.dumps([ours, theirs, peak]))

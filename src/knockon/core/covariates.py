@@ -98,7 +98,7 @@ class Covariates:
     @property
     def incomplete(self) -> Flags:
         """The rows that lack any covariate."""
-        return np.isnan(self.values).any(axis=1)
+        return np.isnan(self.values).sum(axis=1) > 0
 
     def expand(self, *, all_levels: bool = False, scaled: bool = True) -> Features:
         """Columns for a linear model, without an intercept.

@@ -90,7 +90,7 @@ def _ring_sums(
         source, hub, stamp = sources[s], hubs[s], s + 1
         if hub >= 0 and (s == 0 or hub != hubs[s - 1]):
             hub_stamp = stamp
-            for entry in range(indptr[hub], indptr[hub_stamp]):
+            for entry in range(indptr[hub], indptr[hub + 1]):
                 beside_hub[indices[entry]] = hub_stamp
         seen[source] = stamp
         queue[0] = source

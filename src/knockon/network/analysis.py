@@ -9,14 +9,18 @@ import pandas as pd
 
 from knockon.arrays import Floats
 from knockon.core.columns import column, group_codes
-from knockon.core.covariates import MISSING
+from knockon.core.covariates import MISSING, Covariates
 from knockon.core.effects import NO_INTERVAL, WITHHELD, effect_table
 from knockon.errors import OptionError, require_count
-from knockon.network import summary
+from knockon.network import assumptions, summary
+from knockon.network.contagion import ContagiousOutcome
+from knockon.network.covariate_model import CovariateAveraged
 from knockon.network.estimands import Estimand, level_estimands, policy_estimands
 from knockon.network.estimator import Estimates, Estimator
 from knockon.network.intervals import follow_logistic_curves, standard_errors
+from knockon.network.outcome import LinearOutcome
 from knockon.network.policies import Policy
+from knockon.network.treatment import Propensity
 
 MAX_GROUPS = 200
 _INFLUENCES_AT_ONCE = 10_000_000  # units times estimands
@@ -35,6 +39,38 @@ class Analysis:
     coefficients: Mapping[str, Mapping[str, float]]  # by model and term
     contagion: bool = False
     within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
+
+    @classmethod
+    def describe(
+        cls,
+        title: str,
+        estimator: Estimator,
+        level: float,
+        covariates: list[Covariates],
+        notes: tuple[str, ...],
+        propensity: Propensity | None = None,
+        within_radius: "Analysis | None" = None,
+    ) -> "Analysis":
+        outcome, known = estimator.outcome, propensity is not None and propensity.fields is None
+        model = outcome.outcome if isinstance(outcome, CovariateAveraged) else outcome
+        contagion = isinstance(model, ContagiousOutcome)
+        coefficients = {}
+        if isinstance(model, LinearOutcome | ContagiousOutcome):
+            coefficients["outcome"] = model.coefficients()
+        if propensity is not None:
+            coefficients |= propensity.coefficients
+            notes = (*propensity.notes, *notes)
+        return cls(
+            title=title + ", with contagion" * contagion,
+            estimator=estimator,
+            level=level,
+            facts=summary.facts_of(estimator, covariates, propensity),
+            notes=(*notes, *assumptions.scope_notes(estimator, contagion)),
+            assumptions=assumptions.listed(estimator, contagion, known_design=known),
+            coefficients=coefficients,
+            contagion=contagion,
+            within_radius=within_radius,
+        )
 
 
 def tabulate(

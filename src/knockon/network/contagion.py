@@ -24,6 +24,7 @@ from knockon.network.terms import Terms
 from knockon.parallel import map_chunks
 
 CHAINS = 16  # run side by side; each unit's treatment is flipped in one of them
+_ECHO_STEPS = 3  # for the variance only; the estimate follows the echo to its end
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,7 @@ class ContagiousOutcome:
             return self._batch(policy, setting.generator(5, self.stream, start))
 
         batches = map_chunks(run, self.draws, CHAINS, setting.n_jobs, "Simulating contagion")
-        *arms, ambient = sum(batch[0] for batch in batches) / len(batches)
+        *arms, ambient = np.mean([batch[0] for batch in batches], axis=0)
         by_chain = np.hstack([batch[1] for batch in batches])
         errors = by_chain.std(axis=1, ddof=1) / np.sqrt(self.draws)
         sweeps = max(batch[2] for batch in batches)
@@ -154,27 +155,44 @@ class ContagiousOutcome:
         """
         exposure, size = self.model.exposure, len(self.model.fixed)
         drawn = policy.draws(size, CHAINS, generator)
-        flipped = generator.integers(CHAINS, size=size)[:, None] == np.arange(CHAINS)
-        twin = np.abs(drawn - flipped)
+        flip = generator.integers(CHAINS, size=size)
+        twin = np.abs(drawn - (flip[:, None] == np.arange(CHAINS)))
         treated = exposure.treated(drawn)
         varying = [self._varying(np.full(drawn.shape, own), treated) for own in (0.0, 1.0)]
-        fields = [self._fields(columns) for columns in varying]
-        as_drawn = np.where(drawn == 1, fields[1], fields[0])
-        twin_fields = self._fields(self._varying(twin, exposure.treated(twin)))
-        sweeps = self._sweeps(as_drawn)
-        load, twin_load = self._equilibrate([as_drawn, twin_fields], sweeps, generator)
+        as_drawn = np.where(drawn == 1, varying[1], varying[0])
+        in_twin = self._varying(twin, exposure.treated(twin))
+        both = [self._fields(as_drawn), self._fields(in_twin)]
+        sweeps = self._sweeps(both[0])
+        load, twin_load = self._equilibrate(both, sweeps, generator)
+        ambient = self._summary(both[0], as_drawn, load)[0]
+        moved = np.concatenate([in_twin - as_drawn, [twin_load - load]])
+        response = self._response(moved, ambient[1])
 
-        summaries, by_chain = [], []
+        def own_part(change: Floats) -> Floats:
+            in_flip = change[..., np.arange(size), flip]
+            return in_flip - (change.sum(axis=-1) - in_flip) / (CHAINS - 1)
+
+        summaries, by_chain, echo_gradient = [], [], own_part(response)
         for own in (0, 1):
-            summary, mean = self._summary(fields[own], varying[own], load)
-            change = self._mean(fields[own], twin_load) - mean
-            others = (change.sum(axis=1) - change[flipped]) / (CHAINS - 1)
-            echo = (change - others[:, None]) * (flipped & (drawn != own))
-            summary[0] += echo.sum(axis=1)
+            fields, needed = self._fields(varying[own]), drawn[np.arange(size), flip] != own
+            summary, mean = self._summary(fields, varying[own], load)
+            echo = own_part(self._mean(fields, twin_load) - mean) * needed
+            summary[0] += echo
+            summary[2:] += echo_gradient * summary[1] * needed
             summaries.append(summary)
-            by_chain.append((mean + CHAINS * echo).mean(axis=0))
-        ambient = self._summary(as_drawn, np.where(drawn == 1, varying[1], varying[0]), load)[0]
+            by_chain.append(mean.mean(axis=0) + np.bincount(flip, echo, CHAINS) * CHAINS / size)
         return np.array([*summaries, ambient]), np.array(by_chain), sweeps
+
+    def _response(self, moved: Floats, slope: Floats) -> Floats:
+        """How a change in the columns returns to each index, for a unit of each coefficient."""
+        wave = np.hstack(list(moved))
+        returned = np.zeros(wave.shape)
+        for _ in range(_ECHO_STEPS):
+            wave = self._coupling @ (slope[:, None] * wave)
+            returned += wave
+        response = np.array(np.hsplit(returned, len(moved)))
+        response[-1] += moved[-1]
+        return response
 
     @cached_property
     def _coupling(self) -> sparse.csr_array:

@@ -47,8 +47,14 @@ def cross_fit(
         if model.is_forest:
             from knockon.trees.regression import Forest
 
-            options = {"weights": weights[rows], "trees": _TREES, "seed": seed, "n_jobs": n_jobs}
-            return Forest.grow(features[rows], target[rows], **options).predict
+            return Forest.grow(
+                features[rows],
+                target[rows],
+                weights=weights[rows],
+                trees=_TREES,
+                seed=seed,
+                n_jobs=n_jobs,
+            ).predict
         learner = model.learner
         return mean_predictor(
             fit_estimator(learner, features[rows], target[rows], weights[rows], seed)

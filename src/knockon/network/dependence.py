@@ -57,7 +57,7 @@ class Correlogram:
 
 
 def choose_rule(
-    setting: Setting, variance: Any, residual: Floats, clusters: Ints | None
+    setting: Setting, variance: Any, fitted: Floats, clusters: Ints | None
 ) -> tuple[NetworkRule, tuple[str, ...]]:
     """The rule asked for, or by default one widened until residuals are no longer correlated."""
     if not isinstance(variance, NetworkHAC | None):
@@ -75,7 +75,7 @@ def choose_rule(
     )
     if variance not in (None, "network"):
         return rule, ()
-    start = rule.bandwidth
+    start, residual = rule.bandwidth, setting.sample.outcome - fitted
     for distance in range(start + 1, start + _MAX_WIDENING + 2):
         found = Correlogram.measure(setting, residual, distance, clusters)
         nearer = max(found.contribution[:distance].sum(), 1)

@@ -9,12 +9,11 @@ import numpy as np
 from knockon.arrays import Floats
 from knockon.core.calls import recorded
 from knockon.core.columns import Table
-from knockon.core.covariates import Features
+from knockon.core.covariates import Covariates, Features
 from knockon.core.hac import NetworkHAC
 from knockon.core.learners import LINEAR, Model
 from knockon.core.sample import Sample, Subset
 from knockon.errors import OptionError, OverlapError, require_choice, require_count, require_level
-from knockon.network import assumptions, summary
 from knockon.network.analysis import Analysis
 from knockon.network.contagion import ContagiousOutcome
 from knockon.network.dependence import choose_rule
@@ -22,12 +21,10 @@ from knockon.network.estimator import Estimator, Unsupported
 from knockon.network.exposure import Exposure, Mapper
 from knockon.network.formula_terms import model_terms
 from knockon.network.outcome import (
-    LearntOutcome,
-    LinearOutcome,
     NoOutcome,
     Outcome,
     Prediction,
-    fitting_weights,
+    fit_outcome,
     observed_varying,
 )
 from knockon.network.policies import PolicyChoice, choose_policies
@@ -148,72 +145,53 @@ def aaipw(
     )
     exposed = Exposure.choose(setting, exposure, policies + baselines)
 
-    outcome_terms = treatment_terms = model_terms(exposed, for_outcome, for_outcome=True)
-    if for_treatment.is_design:
-        propensity = known_propensity(exposed, design, draws)
-    else:
-        if (
-            for_outcome.formula
-            or for_treatment.formula
-            or for_outcome.columns != for_treatment.columns
-        ):
-            treatment_terms = model_terms(exposed, for_treatment, for_outcome=False)
-        propensity = fitted_propensity(exposed, treatment_terms, for_treatment, folds, PENALTY)
+    terms = model_terms(exposed, for_outcome, for_outcome=True)
+    propensity, used = _propensity(exposed, for_treatment, for_outcome, terms, folds, draws)
     population = sample.weights * (sample.subset & ~propensity.no_overlap)
     if not population.any():
         raise OverlapError("No unit of the subset could have had either treatment.")
-
     extra = _propensity_columns(setting, propensity) if propensity_feature else None
-    rows = fitting_weights(setting, outcome_terms)
-    model: Outcome
-    if estimator == "weighting":
-        model = NoOutcome(Prediction(np.zeros(len(setting))))
-    elif for_outcome.is_linear:
-        model = LinearOutcome.fit(exposed, outcome_terms, PENALTY, rows, extra)
-    else:
-        model = LearntOutcome.fit(exposed, outcome_terms, for_outcome, folds, rows, extra)
+    model: Outcome = NoOutcome(Prediction(np.zeros(len(setting))))
+    if estimator != "weighting":
+        model = fit_outcome(exposed, terms, for_outcome, folds, extra)
     weighting = None
     if estimator != "regression":
-        weighting = Weighting(
-            exposed, *_with_response(exposed, propensity, outcome_terms), cap, normalize
-        )
+        weighting = Weighting(exposed, *_with_response(exposed, propensity, terms), cap, normalize)
 
     clusters = assigned if sample.clusters is None else sample.clusters
-    residual = np.nan_to_num(sample.outcome - model.observed.mean)
-    rule, rule_notes = choose_rule(setting, variance, residual, clusters)
+    rule, notes = choose_rule(setting, variance, model.observed.mean, clusters)
     unsupported: Unsupported = (
         "extrapolate" if extrapolate else "withhold" if withhold else "ignore"
     )
     fitted = Estimator(exposed, model, weighting, rule, population, unsupported)
-    coefficients = {
-        n: f.regression.coefficients(treatment_terms.scaling) for n, f in propensity.factors.items()
-    }
-
-    def describe(fitted: Estimator, spreads: bool, within: Analysis | None = None) -> Analysis:
-        model = fitted.outcome
-        linear = isinstance(model, LinearOutcome | ContagiousOutcome)
-        facts = summary.data_facts(fitted, [outcome_terms.covariates, treatment_terms.covariates])
-        variance_fact = {"variance": facts.pop("variance")}
-        return Analysis(
-            title=TITLES[estimator] + ", with contagion" * spreads,
-            estimator=fitted,
-            level=level,
-            facts=facts | {"treatment model": propensity.description} | variance_fact,
-            notes=(*propensity.notes, *rule_notes, *assumptions.scope_notes(fitted, spreads)),
-            assumptions=assumptions.listed(fitted, spreads, known_design=for_treatment.is_design),
-            coefficients=coefficients | ({"outcome": model.coefficients()} if linear else {}),
-            contagion=spreads,
-            within_radius=within,
-        )
-
-    analysis = describe(fitted, spreads=False)
+    analysis = Analysis.describe(TITLES[estimator], fitted, level, used, notes, propensity)
     if contagion:
-        everyone = sample.weights * sample.observed
-        spreading = ContagiousOutcome.fit(
-            exposed, outcome_terms, contagion, PENALTY, everyone, extra
+        rows = sample.weights * sample.observed
+        fitted = replace(
+            fitted, outcome=ContagiousOutcome.fit(exposed, terms, contagion, PENALTY, rows, extra)
         )
-        analysis = describe(replace(fitted, outcome=spreading), spreads=True, within=analysis)
+        analysis = Analysis.describe(
+            analysis.title, fitted, level, used, notes, propensity, analysis
+        )
     return network_effects(analysis, policies, baselines)
+
+
+def _propensity(
+    exposure: Exposure,
+    model: Model,
+    outcome: Model,
+    outcome_terms: Terms,
+    folds: int | str,
+    draws: int,
+) -> tuple[Propensity, list[Covariates]]:
+    """The propensity, and the covariates that the two models use."""
+    terms = outcome_terms
+    if model.is_design:
+        return known_propensity(exposure, model.learner, draws), [terms.covariates]
+    if outcome.formula or model.formula or outcome.columns != model.columns:
+        terms = model_terms(exposure, model, for_outcome=False)
+    used = [outcome_terms.covariates, terms.covariates]
+    return fitted_propensity(exposure, terms, model, folds), used
 
 
 def _propensity_columns(setting: Setting, propensity: Propensity) -> Features | None:

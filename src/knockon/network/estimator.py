@@ -83,7 +83,7 @@ class Estimator:
             influence += sum(factor.influence(slopes) for factor in self.weighting.factors)
         if (regression := self.outcome.regression) is not None:
             sensitivity = regression.sensitivity(by_arm("gradient"))
-            influence += sensitivity * regression.leave_out_residual[:, None]
+            influence += sensitivity * regression.corrected_residual[:, None]
             pull += sensitivity
         return Estimates(
             values=by_arm("value") @ mixing,
@@ -118,7 +118,9 @@ class Estimator:
         predicted = arm.share * (prediction.mean + shift * normalized)
         # A unit that holds much of the weight draws the weighted mean to its own residual.
         correction = (
-            slope / np.maximum(1 - pull, 0.1) if normalized else slope - population * mass * shift
+            slope / np.sqrt(np.maximum(1 - pull, 0.05))
+            if normalized
+            else slope - population * mass * shift
         )
         value, regression = target @ prediction.mean + mass * shift, self.outcome.regression
         logistic = regression is not None and regression.glm.logistic

@@ -1,6 +1,7 @@
 """`auto_g`: effects from the outcome auto-model alone."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,6 @@ from knockon.core.hac import NetworkHAC
 from knockon.core.learners import LINEAR, Model
 from knockon.core.sample import Sample, Subset
 from knockon.errors import DataError, OptionError, listing, require_level
-from knockon.network import assumptions, summary
 from knockon.network.analysis import Analysis
 from knockon.network.contagion import ContagiousOutcome
 from knockon.network.covariate_model import CovariateAveraged
@@ -77,11 +77,19 @@ def auto_g(
         raise OptionError("auto_g needs a linear outcome model. For a learner, use ko.aaipw.")
     if not penalty >= 0:
         raise OptionError(f"`penalty` must be zero or more, not {penalty}.")
-    roles = {"outcome": outcome, "treatment": treatment, "covariates": covariates, "unit": unit}
+    sample = Sample.from_table(
+        data,
+        outcome=outcome,
+        treatment=treatment,
+        covariates=covariates,
+        treated=treated,
+        unit=unit,
+        cluster=cluster,
+        weights=weights,
+        subset=subset,
+    )
     setting = Setting.build(
-        Sample.from_table(
-            data, **roles, treated=treated, cluster=cluster, weights=weights, subset=subset
-        ),
+        sample,
         network,
         radius=radius,
         spillover_from=spillover_from,
@@ -105,22 +113,13 @@ def auto_g(
         fitted = fitted.with_coefficients(coefficients)
         notes = ("Coefficients were given, so the intervals leave out their estimation.",)
     averaged: Outcome = CovariateAveraged(fitted, contagion or True) if covariate_model else fitted
-    residual = np.nan_to_num(sample.outcome - fitted.regression.fitted)
-    rule, rule_notes = choose_rule(setting, variance, residual, sample.clusters)
+    rule, widening = choose_rule(setting, variance, fitted.regression.fitted, sample.clusters)
     estimator = Estimator(exposure, averaged, None, rule, sample.weights * sample.subset)
-    facts = summary.data_facts(estimator, [terms.covariates])
-    del facts["exposure"]
-    facts["fit"] = f"coding, on {np.count_nonzero(rows):,} units" if coding else "pseudo-likelihood"
-    analysis = Analysis(
-        title="Effects on a network, by auto-g-computation",
-        estimator=estimator,
-        level=level,
-        facts=facts,
-        notes=(*notes, *rule_notes, *assumptions.scope_notes(estimator, bool(contagion))),
-        assumptions=assumptions.listed(estimator, bool(contagion)),
-        coefficients={"outcome": fitted.coefficients()},
-        contagion=bool(contagion),
+    analysis = Analysis.describe(
+        "Auto-g-computation", estimator, level, [terms.covariates], notes + widening
     )
+    method = f"coding, on {np.count_nonzero(rows):,} units" if coding else "pseudo-likelihood"
+    analysis = replace(analysis, facts={**analysis.facts, "fit": method})
     return network_effects(analysis, policies, baselines)
 
 

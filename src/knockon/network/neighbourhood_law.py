@@ -11,6 +11,7 @@ This is one file because numba does not notice when a cached kernel's callee cha
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -23,10 +24,8 @@ _NEGLIGIBLE = 1e-250
 _FIELD_LIMIT = 300.0
 
 # Only the entry point is called from Python, and leaving out wrappers shortens compiling.
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-_inner_fast = njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"contract"}
-)
+_OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner = njit(error_model="numpy", fastmath={"contract"}, **_OPTIONS)
 
 Graph = tuple[Ints, Ints, Floats]  # row starts, neighbours, tie weights
 Plan = tuple[Ints, Ints, Ints, Flags]  # order, place in it, piece starts, which pieces are exact
@@ -495,7 +494,7 @@ def _couple_count(law: Floats, counted: Ints, means: Floats, coupling: float) ->
     return top + math.log(_normalise(law))
 
 
-@_inner_fast
+@_inner
 def _eliminate(
     first: int, last: int, fields: Floats, counted: Ints, graph: Graph, eta: float, plan: Plan
 ) -> tuple[float, Floats]:
@@ -551,7 +550,7 @@ def _eliminate(
     return log_scale, table[:rows]
 
 
-@_inner_fast
+@_inner
 def _filter(
     first: int, last: int, fields: Floats, counted: Ints, graph: Graph, eta: float, plan: Plan
 ) -> tuple[float, Floats]:

@@ -13,7 +13,7 @@ from knockon.errors import DataError, OverlapError
 from knockon.network.crossfit import CrossFit, cross_fit
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
-from knockon.network.regression import Regression
+from knockon.network.regression import PENALTY, Regression
 from knockon.network.scenarios import Scenarios, map_scenarios
 from knockon.network.setting import Setting
 from knockon.network.terms import Terms, side_by_side
@@ -90,8 +90,13 @@ class LinearOutcome:
         sample, varying = exposure.setting.sample, observed_varying(exposure, terms)
         fixed = [terms.fixed, *filter(None, [before])]
         design = side_by_side(*fixed, varying, *filter(None, [after]))
-        options = {"logistic": sample.bounded_outcome, "penalty": penalty, "weights": weights}
-        regression = Regression.fit(design, sample.outcome, **options)
+        regression = Regression.fit(
+            design,
+            sample.outcome,
+            logistic=sample.bounded_outcome,
+            penalty=penalty,
+            weights=weights,
+        )
         width = sum(len(block.names) for block in fixed)
         _require_identified(exposure.setting, regression, varying, width)
         return cls(exposure, terms, regression, design.values[:, :width])
@@ -189,12 +194,17 @@ def observed_varying(exposure: Exposure, terms: Terms) -> Features:
     return terms.varying(np.arange(len(setting)), setting.sample.treatment, treated)
 
 
-def fitting_weights(setting: Setting, terms: Terms) -> Floats:
+def fit_outcome(
+    exposure: Exposure, terms: Terms, model: Model, folds: int | str, extra: Features | None
+) -> Outcome:
     """Fit to the units averaged over, whose effects may be their own, unless they are too few."""
-    sample = setting.sample
+    sample = exposure.setting.sample
     weights = sample.weights * sample.observed
-    enough = np.count_nonzero(weights * sample.subset) >= _ROWS_PER_COLUMN * len(terms.fixed.names)
-    return weights * sample.subset if enough else weights
+    if np.count_nonzero(weights * sample.subset) >= _ROWS_PER_COLUMN * len(terms.fixed.names):
+        weights = weights * sample.subset
+    if model.is_linear:
+        return LinearOutcome.fit(exposure, terms, PENALTY, weights, extra)
+    return LearntOutcome.fit(exposure, terms, model, folds, weights, extra)
 
 
 def _require_identified(

@@ -20,7 +20,7 @@ def one_armed_groups(sample: Sample, covariates: Covariates) -> dict[str, Flags]
 
     A small group can fall in one arm by chance, and is left alone.
     """
-    found = {}
+    found: dict[str, Flags] = {}
     for names, codes in _groupings(covariates):
         sizes = np.bincount(codes, minlength=len(names))
         for arm in (sample.treatment, 1 - sample.treatment):

@@ -1,6 +1,7 @@
 """The probability of each unit's observed exposure: under a model, a known design or a policy."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -44,7 +45,7 @@ def auto_logistic_law(
     units = np.arange(size) if units is None else units
     results = (*(np.zeros(n) for n in (size, size, reach.nnz, size)), np.zeros(size, dtype=bool))
     none = np.empty(0, dtype=np.int64)
-    arguments = (
+    arguments: tuple[Any, ...] = (
         (reach.indptr, reach.indices, exposure.classes),
         _ties_once(setting.ties, keep=eta != 0),
         (np.array(fields, dtype=np.float64), setting.sent, setting.ties @ setting.sent),

@@ -14,7 +14,7 @@ from knockon.errors import require_choice
 Scaling = Callable[[str], tuple[float, float]]  # a column's centre and scale, by its name
 
 PENALTY = 0.02  # a normal prior of sd 7 on each scaled coefficient: enough to survive separation
-_MAX_LEVERAGE = 0.8
+_MAX_LEVERAGE = 0.95
 _BLOCK = 8192
 
 
@@ -42,14 +42,14 @@ class Regression:
         return cls(design, glm, weights, fitted, np.where(weights > 0, target - fitted, 0))
 
     @cached_property
-    def leave_out_residual(self) -> Floats:
-        """Residuals as if each unit had been left out. A hub bends the fit to its own outcome."""
+    def corrected_residual(self) -> Floats:
+        """Residuals with their variance restored (HC2), since a hub bends the fit to itself."""
         leverage = self.weights * self.glm.slope(self.fitted)
         for start in range(0, len(leverage), _BLOCK):
             rows = self.design.values[start : start + _BLOCK].T
             spread = np.einsum("cr,cr->r", self.glm.inverse_information @ rows, rows)
             leverage[start : start + _BLOCK] *= spread
-        return self.residual / (1 - np.minimum(leverage, _MAX_LEVERAGE))
+        return self.residual / np.sqrt(1 - np.minimum(leverage, _MAX_LEVERAGE))
 
     def sensitivity(self, gradient: Floats) -> Floats:
         """How far functions of the coefficients, one to a column, move with each unit's target."""

@@ -137,7 +137,7 @@ def network_effects(
         level=analysis.level,
         outcome_name=estimator.exposure.setting.sample.outcome_name,
         headline=("direct", "spillover"),
-        within_radius=nearby and network_effects(nearby, policies, baselines, groups),
+        within_radius=network_effects(nearby, policies, baselines, groups) if nearby else None,
         _analysis=analysis,
         _policies=(policies, baselines),
         _support=support,

@@ -12,13 +12,16 @@ from knockon.core.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD
 from knockon.network.estimands import Arm, Estimand
 from knockon.network.estimator import Estimates, Estimator
 from knockon.network.policies import Policy
+from knockon.network.treatment import Propensity
 from knockon.network.weights import MIN_EFFECTIVE_UNITS, MIN_MEAN_WEIGHT
 
 POLICY_GRID = np.linspace(0, 1, 21).round(2)
 _SUSPECT_MEAN_WEIGHT = 1.5
 
 
-def data_facts(estimator: Estimator, covariates: list[Covariates]) -> dict[str, str]:
+def facts_of(
+    estimator: Estimator, covariates: list[Covariates], propensity: Propensity | None
+) -> dict[str, str]:
     setting, rule = estimator.exposure.setting, estimator.rule
     sample = setting.sample
     facts = {
@@ -37,7 +40,9 @@ def data_facts(estimator: Estimator, covariates: list[Covariates]) -> dict[str, 
     facts["missing covariates"] = sample.by_arm(incomplete) + ": filled and flagged" * bool(
         incomplete.any()
     )
-    facts["exposure"] = estimator.exposure.description
+    if propensity is not None:
+        facts["exposure"] = estimator.exposure.description
+        facts["treatment model"] = propensity.description
     facts["outcome model"] = estimator.outcome.description
     pairs = [f"{rule.kernel} kernel out to {rule.bandwidth} steps"] * (rule.bandwidth > 0)
     if rule.clusters is not None:

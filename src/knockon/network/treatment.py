@@ -11,6 +11,7 @@ from knockon.core.assignment import Bernoulli, Design
 from knockon.core.covariates import Features
 from knockon.core.graph import with_values
 from knockon.core.learners import Model
+from knockon.core.sample import Sample
 from knockon.errors import OptionError, listing
 from knockon.network import overlap
 from knockon.network.crossfit import cross_fit
@@ -21,7 +22,7 @@ from knockon.network.probabilities import (
     log_coin,
     log_design_probability,
 )
-from knockon.network.regression import Regression
+from knockon.network.regression import PENALTY, Regression
 from knockon.network.setting import Setting, per_neighbour
 from knockon.network.terms import Terms, side_by_side
 
@@ -56,6 +57,7 @@ class Propensity:
     factors: dict[str, FittedFactor] = field(default_factory=dict)
     fields: Floats | None = None  # the covariates' part of the log odds of treatment
     notes: tuple[str, ...] = ()
+    coefficients: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 def known_propensity(exposure: Exposure, design: Design, draws: int) -> Propensity:
@@ -82,7 +84,7 @@ def known_propensity(exposure: Exposure, design: Design, draws: int) -> Propensi
 
 
 def fitted_propensity(
-    exposure: Exposure, terms: Terms, model: Model, folds: int | str, penalty: float
+    exposure: Exposure, terms: Terms, model: Model, folds: int | str
 ) -> Propensity:
     """The auto-logistic model, by pseudo-likelihood. A learner supplies its covariate part."""
     setting, sample = exposure.setting, exposure.setting.sample
@@ -98,22 +100,14 @@ def fitted_propensity(
     load = Features(
         (f"neighbour_sum({setting.sent_name})",), (setting.ties @ setting.sent)[:, None]
     )
-    joint = Regression.fit(side_by_side(fixed, load), setting.sent, logistic=True, penalty=penalty)
+    joint = Regression.fit(side_by_side(fixed, load), setting.sent, logistic=True, penalty=PENALTY)
     fields, eta = fixed.values @ joint.glm.coefficients[:-1], joint.glm.coefficients[-1]
     own = joint
     # Neighbours may decide the treatment where covariates do not, as when villages are assigned.
     if setting.separate_spillover or overlap.nearly_certain(sample, joint.fitted).mean() > 0.25:
         own_fixed = fixed_for(sample.treatment) if setting.separate_spillover else fixed
-        own = Regression.fit(own_fixed, sample.treatment, logistic=True, penalty=penalty)
-    certain = overlap.nearly_certain(sample, own.fitted)
-    if certain.any():
-        overlap.refuse_without_overlap(sample, certain | stuck, own.strongest())
-    if (certain & ~stuck).mean() > 0.05:
-        notes += (
-            f"Poor overlap: covariates, above all {own.strongest()[0]!r}, all but decide the "
-            f"treatment of {sample.by_arm(certain & ~stuck)} units. Their outcomes under the other "
-            "treatment come from the outcome model alone; `subset` can leave them out.",
-        )
+        own = Regression.fit(own_fixed, sample.treatment, logistic=True, penalty=PENALTY)
+    notes += _check_overlap(sample, own, stuck)
 
     law = auto_logistic_law(exposure, fields, eta, with_own=not setting.separate_spillover)
     member_slope = with_values(setting.reach, law.member_slope)
@@ -130,7 +124,21 @@ def fitted_propensity(
             f"; {law.approximate.sum():,} dense neighbourhoods approximated, typically within "
             f"{max(error, 1e-4):.2%}"
         )
-    return Propensity(log_probability, description, stuck, factors, fields, notes)
+    coefficients = {name: f.regression.coefficients(terms.scaling) for name, f in factors.items()}
+    return Propensity(log_probability, description, stuck, factors, fields, notes, coefficients)
+
+
+def _check_overlap(sample: Sample, own: Regression, stuck: Flags) -> tuple[str, ...]:
+    certain = overlap.nearly_certain(sample, own.fitted)
+    if (certain & ~stuck).mean() <= 0.05:
+        return ()
+    causes = own.strongest()
+    overlap.refuse_without_overlap(sample, certain | stuck, causes)
+    return (
+        f"Poor overlap: covariates, above all {causes[0]!r}, all but decide the treatment of "
+        f"{sample.by_arm(certain & ~stuck)} units. Their outcomes under the other treatment come "
+        "from the outcome model alone; `subset` can leave them out.",
+    )
 
 
 def _learnt(

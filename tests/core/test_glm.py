@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from knockon.core.glm import fit_glm, with_intercept
+from knockon.core.variance import Clustered, Independent
+
+
+@pytest.mark.parametrize("logistic", [False, True])
+def test_fit_and_sandwich_equal_statsmodels(logistic):
+    generator = np.random.default_rng(0)
+    design = with_intercept(generator.normal(size=(400, 3)))
+    target = design @ [0.2, 1, -1, 0] + generator.logistic(size=400)
+    target = (target > 0).astype(float) if logistic else target
+    family = sm.families.Binomial() if logistic else sm.families.Gaussian()
+    fit = fit_glm(design, target, logistic=logistic)
+    influence = fit.sensitivity(design, np.eye(4)) * (target - fit.predict(design))[:, None]
+
+    reference = sm.GLM(target, design, family).fit(cov_type="HC0", tol=1e-13)
+    np.testing.assert_allclose(fit.coefficients, reference.params, rtol=1e-9)
+    np.testing.assert_allclose(Independent().variance(influence), reference.bse**2, rtol=1e-6)
+
+    clusters = np.arange(400) % 20
+    grouping = {"groups": clusters, "use_correction": False}
+    reference = sm.GLM(target, design, family).fit(cov_type="cluster", cov_kwds=grouping)
+    expected = reference.bse**2 * 20 / 19
+    np.testing.assert_allclose(Clustered(clusters).variance(influence), expected, rtol=1e-5)
+
+
+def test_later_collinear_columns_are_dropped_and_weightless_rows_ignored():
+    x = np.random.default_rng(1).normal(size=(50, 2))
+    design = with_intercept(np.column_stack([x, x.sum(axis=1), np.zeros(50)]))
+    target, weights = 1 + 2 * x[:, 0], np.ones(50)
+    target[:5], weights[:5] = np.nan, 0
+    fit = fit_glm(design, target, logistic=False, weights=weights)
+    assert fit.rank == 3
+    np.testing.assert_allclose(fit.coefficients, [1, 2, 0, 0, 0], atol=1e-12)
+
+
+def test_a_penalty_survives_separation():
+    x = np.linspace(-1, 1, 40)
+    fit = fit_glm(with_intercept(x[:, None]), (x > 0) * 1.0, logistic=True, penalty=0.02)
+    assert 5 < fit.coefficients[1] < 30
