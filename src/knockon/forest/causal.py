@@ -47,27 +47,20 @@ def causal_forest(
 
     The result holds a doubly robust average effect, and `.predict()` gives each unit's effect.
 
-    Parameters
-    ----------
-    outcome, treatment, covariates
-        Column names. Covariates may be text, and may have missing values.
-    estimand
-        The average to report: 'ate', 'att', 'atc' or 'overlap'.
-    treated
-        The value that means treated, if that is not obvious.
-    treatment_model
-        A known design, such as `ko.Bernoulli(0.5)`, in place of a forest for the propensity.
-    unit
-        A column of ids, to label the units' effects.
-    cluster
-        A column of groups, which are sampled whole and may be dependent within.
-    weights, subset
-        A column of observation weights, and the rows to average over. All rows train the forest.
-    trees, leaf_size, candidates
-        The number of trees; the fewest treated and untreated units that a split may leave on a
-        side; and the mean number of covariates tried at a node.
-    clip
-        How near to 0 or 1 a propensity may come where the estimand divides by it.
+    Args:
+        outcome, treatment, covariates: Column names. Covariates may be text, and may have missing
+            values.
+        estimand: The average to report: 'ate', 'att', 'atc' or 'overlap'.
+        treated: The value that means treated, if that is not obvious.
+        treatment_model: A known design, such as `ko.Bernoulli(0.5)`, in place of a forest for the
+            propensity.
+        unit: A column of ids, to label the units' effects.
+        cluster: A column of groups, which are sampled whole and may be dependent within.
+        weights, subset: A column of observation weights, and the rows to average over. All rows
+            train the forest.
+        trees, leaf_size, candidates: The number of trees; the fewest treated and untreated units
+            that a split may leave on a side; and the mean number of covariates tried at a node.
+        clip: How near to 0 or 1 a propensity may come where the estimand divides by it.
     """
     require_level(level)
     settings = Settings(trees, leaf_size, candidates, seed)

@@ -69,20 +69,13 @@ def did_forest(
 
     Errors are clustered by unit, or by `cluster`. Other options are those of `causal_forest`.
 
-    Parameters
-    ----------
-    data
-        A long table. Several rows for one unit and period are averaged.
-    treatment
-        Marks the treated group, in both periods or in the later one alone.
-    covariates
-        These take their values in the earlier period.
-    unit, time
-        The columns of ids and of periods.
-    periods
-        The two values of `time` to compare. The change is the second less the first.
-    keep
-        Other columns that you will want for subgroups, projections or priorities.
+    Args:
+        data: A long table. Several rows for one unit and period are averaged.
+        treatment: Marks the treated group, in both periods or in the later one alone.
+        covariates: These take their values in the earlier period.
+        unit, time: The columns of ids and of periods.
+        periods: The two values of `time` to compare. The change is the second less the first.
+        keep: Other columns that you will want for subgroups, projections or priorities.
     """
     require_level(level)
     settings = Settings(trees, leaf_size, candidates, seed)

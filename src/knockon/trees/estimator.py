@@ -16,21 +16,14 @@ from knockon.trees.regression import DEFAULT_TREES, Forest
 class RegressionForest(RegressorMixin, BaseEstimator):
     """An honest regression forest: one set of rows chooses a tree's splits, another fills it.
 
-    Parameters
-    ----------
-    trees
-        The number of trees.
-    leaf_size
-        A node with this many rows or fewer is not split.
-    candidates
-        The mean number of columns tried at a node. By default, the square root of their number
-        plus 20.
-    categorical
-        Positions or names of the columns that hold integer codes with no order.
-    seed
-        The same seed gives the same forest for any `n_jobs`.
-    n_jobs
-        The number of threads. By default, every core.
+    Args:
+        trees: The number of trees.
+        leaf_size: A node with this many rows or fewer is not split.
+        candidates: The mean number of columns tried at a node. By default, the square root of their
+            number plus 20.
+        categorical: Positions or names of the columns that hold integer codes with no order.
+        seed: The same seed gives the same forest for any `n_jobs`.
+        n_jobs: The number of threads. By default, every core.
     """
 
     def __init__(
