@@ -144,7 +144,7 @@ def main():
         "validation",
         "network",
         "## Networks",
-        "`python -m benchmarks.studies.network`. The [paper's study](paper-study.md) has its own page.",
+        "`python -m benchmarks.studies.network`. See also [the paper's study](paper-study.md).",
         "Coverage of 95% intervals on real graphs, at default settings: the scaled process with a "
         "continuous outcome, shocks of sd 2, and 500 replications.",
         harness.markdown(list(coverage())),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from knockon.core.glm import fit_glm, with_intercept
+from knockon.core.glm import compressed, fit_glm, leverages, with_intercept
 from knockon.core.variance import Clustered, Independent
 
 
@@ -41,3 +41,15 @@ def test_a_penalty_survives_separation():
     x = np.linspace(-1, 1, 40)
     fit = fit_glm(with_intercept(x[:, None]), (x > 0) * 1.0, logistic=True, penalty=0.02)
     assert 5 < fit.coefficients[1] < 30
+
+
+def test_many_dummies_take_the_sparse_path_to_the_same_fit():
+    generator = np.random.default_rng(2)
+    dummies = np.eye(120)[np.arange(3000) % 120, 1:]
+    design = with_intercept(np.column_stack([generator.normal(size=3000), dummies]))
+    target = (design[:, 1] + generator.logistic(size=3000) > 0) * 1.0
+    assert compressed(design) is not design
+    fit, reference = fit_glm(design, target, logistic=True), sm.Logit(target, design).fit(disp=0)
+    np.testing.assert_allclose(fit.coefficients, reference.params, atol=1e-8)
+    expected = ((design @ reference.cov_params()) * design).sum(axis=1)
+    np.testing.assert_allclose(leverages(design, fit), expected, rtol=1e-5)

@@ -1,8 +1,10 @@
 """Least squares and logistic regression, with the influence of each row on the fit."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from knockon.arrays import Floats, Ints
@@ -11,6 +13,8 @@ from knockon.errors import FitError
 _COLLINEAR = 1e-10  # the share of a column's variation that earlier columns must leave
 _BLOCK_CELLS = 1 << 17
 _WARM_START_ROWS = 100_000
+_WIDE = 100
+_MOSTLY_ZEROS = 0.08
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ def fit_glm(
     """
     weights = np.ones(len(target)) if weights is None else weights
     target = np.where(weights > 0, target, 0.0)
+    design = compressed(design)
     gram = weighted_gram(design, weights)
     kept = independent_columns(gram)
     ridge = np.full(design.shape[1], penalty)
@@ -78,13 +83,39 @@ def fit_glm(
         return Glm(coefficients, inverse, logistic=False)
     start = np.zeros(design.shape[1])
     if len(target) > max(_WARM_START_ROWS, 2000 * len(start)):
-        few = np.asfortranarray(design[::16]), target[::16], weights[::16]
+        few = design[::16].copy(), target[::16], weights[::16]
         start = _newton(*few, ridge + 0.01, kept, start, tolerance=1.0).coefficients
     return _newton(design, target, weights, ridge, kept, start, tolerance=1e-11)
 
 
-def weighted_gram(design: Floats, weights: Floats) -> Floats:
+def compressed(design: Any) -> Any:
+    """The design as a sparse matrix if it is wide and mostly zeros, as many dummies make it."""
+    if sparse.issparse(design) or design.shape[1] < _WIDE:
+        return design
+    sampled = design[:: max(1, len(design) // 500)]
+    if np.count_nonzero(sampled) > _MOSTLY_ZEROS * sampled.size:
+        return design
+    rows = [np.flatnonzero(column != 0) for column in design.T]
+    values = [column[kept] for column, kept in zip(design.T, rows, strict=True)]
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csc_array(
+        (np.concatenate(values), np.concatenate(rows), starts), design.shape
+    ).tocsr()
+
+
+def leverages(design: Floats, glm: Glm) -> Floats:
+    """x' H^-1 x for each row x. Times the row's weight and slope, this is its leverage."""
+    rows, step = compressed(design), max(256, _BLOCK_CELLS // design.shape[1])
+    blocks = (rows[start : start + step] for start in range(0, len(design), step))
+    return np.concatenate(
+        [(block * (block @ glm.inverse_information)).sum(axis=1) for block in blocks]
+    )
+
+
+def weighted_gram(design: Any, weights: Floats) -> Floats:
     """X'WX, in blocks that stay in cache."""
+    if sparse.issparse(design):
+        return (design.T @ (sparse.diags_array(weights) @ design)).toarray()
     rows = max(2048, _BLOCK_CELLS // design.shape[1])
     root = np.sqrt(weights)[:, None]
     gram = np.zeros((design.shape[1], design.shape[1]))

@@ -12,6 +12,7 @@ from knockon.errors import OptionError, require_choice
 from knockon.network.setting import Setting
 
 _SOURCES = 2000
+_SEARCH_STEPS = 1e8
 _EVIDENT = 4.0  # standard errors; nearby pairs overlap, so the usual two would cry wolf
 _MATERIAL = 0.1  # of the variance that nearer pairs give
 _MAX_PAIR_SHARE = 0.2  # of all pairs; past this the variance has too few degrees of freedom
@@ -34,7 +35,8 @@ class Correlogram:
         centred = np.where(observed, residual - residual[observed].mean(), 0)
         centred /= np.sqrt(np.mean(centred[observed] ** 2)) or 1
         sources = np.flatnonzero(observed)
-        sources = sources[:: -(-len(sources) // _SOURCES)]
+        affordable = np.clip(_SEARCH_STEPS // search_cost(setting, reach), 100, _SOURCES)
+        sources = sources[:: -(-len(sources) // int(affordable))]
         batches = map_ring_sums(
             lambda units, sums: np.stack([centred[units, None] * sums[..., 0], sums[..., 1]]),
             setting.ties,
@@ -54,6 +56,12 @@ class Correlogram:
 
     def evident(self, distance: int) -> bool:
         return bool(self.contribution[distance] > _EVIDENT * self.error[distance])
+
+
+def search_cost(setting: Setting, reach: int) -> float:
+    """About how many ties a search from one unit follows."""
+    ties, degree = setting.ties, np.diff(setting.ties.indptr).astype(float)
+    return min(degree.mean() * (degree @ degree / ties.nnz) ** (reach - 1), ties.nnz)
 
 
 def choose_rule(

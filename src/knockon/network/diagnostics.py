@@ -8,7 +8,7 @@ import pandas as pd
 from knockon.core.graph import with_values
 from knockon.core.hac import kernel_weights
 from knockon.errors import require_choice
-from knockon.network.dependence import Correlogram
+from knockon.network.dependence import Correlogram, search_cost
 from knockon.network.estimands import Arm, policy_estimands
 from knockon.network.estimator import Estimator
 from knockon.network.policies import Policy
@@ -137,10 +137,8 @@ def _bandwidth(estimator: Estimator, policy: Policy, baseline: Policy) -> pd.Dat
 
 
 def _affordable_reach(estimator: Estimator) -> int:
-    ties, reach = estimator.exposure.setting.ties, max(estimator.rule.bandwidth, 1)
-    degree = np.diff(ties.indptr).astype(float)
-    size, branching = len(degree), degree @ degree / degree.sum()
+    setting, reach = estimator.exposure.setting, max(estimator.rule.bandwidth, 1)
     for further in (reach + 2, reach + 1):
-        if min(ties.nnz * branching ** (further - 1), size * ties.nnz) < _MAX_PAIRS:
+        if len(setting) * search_cost(setting, further) < _MAX_PAIRS:
             return further
     return reach

@@ -8,14 +8,13 @@ import numpy as np
 
 from knockon.arrays import Floats
 from knockon.core.covariates import Features
-from knockon.core.glm import Glm, fit_glm
+from knockon.core.glm import Glm, fit_glm, leverages
 from knockon.errors import require_choice
 
 Scaling = Callable[[str], tuple[float, float]]  # a column's centre and scale, by its name
 
 PENALTY = 0.02  # a normal prior of sd 7 on each scaled coefficient: enough to survive separation
 _MAX_LEVERAGE = 0.95
-_BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +43,9 @@ class Regression:
     @cached_property
     def corrected_residual(self) -> Floats:
         """Residuals with their variance restored (HC2), since a hub bends the fit to itself."""
-        leverage = self.weights * self.glm.slope(self.fitted)
-        for start in range(0, len(leverage), _BLOCK):
-            rows = self.design.values[start : start + _BLOCK].T
-            spread = np.einsum("cr,cr->r", self.glm.inverse_information @ rows, rows)
-            leverage[start : start + _BLOCK] *= spread
+        leverage = (
+            self.weights * self.glm.slope(self.fitted) * leverages(self.design.values, self.glm)
+        )
         return self.residual / np.sqrt(1 - np.minimum(leverage, _MAX_LEVERAGE))
 
     def sensitivity(self, gradient: Floats) -> Floats:
