@@ -13,7 +13,7 @@ from knockon.core.sample import Sample
 from knockon.errors import OptionError, require_count
 from knockon.iid.crossfit import CrossFit, Task
 from knockon.iid.folds import check_folds, given_folds, random_folds
-from knockon.iid.learning import Learner, covariates_of
+from knockon.iid.learning import Learner, Linear, covariates_of
 from knockon.parallel import worker_count
 
 # What can be predicted. "arm" is the instrument if there is one, and otherwise the treatment.
@@ -87,6 +87,12 @@ class Analysis:
     @property
     def complete(self) -> bool:
         return bool(self.sample.observed.all())
+
+    @property
+    def crowded(self) -> bool:
+        """Whether any linear model fitted so far has too few rows for in-sample residuals."""
+        fits = [fit for crossfit in self._fits.values() for fit in crossfit.fits]
+        return any(isinstance(f, Linear) and 10 * (f.glm.rank - 1) > len(f.trained) for f in fits)
 
     @cached_property
     def order(self) -> Ints:

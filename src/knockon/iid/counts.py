@@ -60,6 +60,25 @@ def require_two_in_each_arm(sample: Sample, arm: Floats, arm_name: str) -> None:
         )
 
 
+def require_shared_ranges(sample: Sample, arm: Floats, arm_name: str) -> None:
+    """Refuse a covariate that splits the arms cleanly, which any smoothing model would blur."""
+    control, treated = (np.flatnonzero((arm == a) & (sample.weights > 0)) for a in (0, 1))
+    for coding, values in zip(sample.covariates.codings, sample.covariates.values.T, strict=True):
+        # Ranges that meet in a few rows meet in all, and most do.
+        if _apart(values[control[:100]], values[treated[:100]]) and _apart(
+            values[control], values[treated]
+        ):
+            raise OverlapError(
+                f"Covariate {coding.name!r} decides {arm_name!r}: the two arms share none of its "
+                "range, so they hold no comparable units. Leave it out if it follows from the "
+                "treatment. If treatment was assigned by it, no adjustment can find the effect."
+            )
+
+
+def _apart(first: Floats, second: Floats) -> bool:
+    return bool(first.max() < second.min() or second.max() < first.min())
+
+
 def size_notes(sample: Sample, arm: Floats, unit_weights: Floats) -> list[str]:
     """Say when large-sample intervals are not to be trusted."""
     fewest = min(arm_sizes(sample, arm, sample.weights * sample.subset))

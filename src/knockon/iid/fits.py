@@ -14,7 +14,7 @@ from knockon.core.scores import MEANINGS
 from knockon.errors import OptionError
 from knockon.iid import results
 from knockon.iid.analysis import Analysis
-from knockon.iid.counts import category_notes, require_two_in_each_arm
+from knockon.iid.counts import category_notes, require_shared_ranges, require_two_in_each_arm
 from knockon.iid.inference import Inference
 from knockon.iid.learning import covariates_of, linear_design
 from knockon.iid.methods import AIPW, IPW, LABELS, PARTIAL, REGRESSION, Method, raw_propensity
@@ -112,6 +112,11 @@ def fit_effects(inference: Inference, asked: Method, panel: Panel | None = None)
     if rows[None].first_stage:
         facts["first stage"] = rows[None].first_stage
     notes += [*rows[None].cautions, *results.missing_notes(sample)]
+    if analysis.folds == 1 and analysis.crowded:
+        notes.append(
+            "A linear model has under ten rows for each coefficient, so without cross-fitting the "
+            "interval is probably too short. Set `folds` to 5."
+        )
     identifying = _INSTRUMENT if analysis.instrument else results.UNCONFOUNDED
     effects = ModelledEffects(
         title=_TITLES[method.name],
@@ -157,6 +162,8 @@ def _overlap(analysis: Analysis, method: Method) -> Overlap | None:
         return None
     estimand = "overlap" if method.name == PARTIAL else method.estimand
     known = analysis.treatment_model.is_design
+    if not known:
+        require_shared_ranges(sample, analysis.arm, analysis.arm_name)
     if method.name == REGRESSION and not known:
         design = linear_design(analysis.outcome_model, sample)
         return Overlap.screen(sample, design, analysis.arm, analysis.arm_name, estimand)

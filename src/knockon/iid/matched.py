@@ -15,7 +15,12 @@ from knockon.core.scores import MEANINGS
 from knockon.core.variance import variance_rule
 from knockon.errors import OptionError, require_choice, require_count, require_level
 from knockon.iid import results
-from knockon.iid.counts import category_notes, require_two_in_each_arm, size_notes
+from knockon.iid.counts import (
+    category_notes,
+    require_shared_ranges,
+    require_two_in_each_arm,
+    size_notes,
+)
 from knockon.iid.imputing import Imputation, Space
 from knockon.iid.overlap import Overlap
 
@@ -80,6 +85,7 @@ def matching(
     )
     arm = sample.treatment
     require_two_in_each_arm(sample, arm, treatment)
+    require_shared_ranges(sample, arm, treatment)
     design = with_intercept(sample.covariates.expand().values)
     overlap = Overlap.screen(sample, design, arm, treatment, estimand)
     overlap.check()
