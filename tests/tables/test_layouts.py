@@ -2,10 +2,14 @@
 
 import gzip
 import re
+import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from knockon.errors import DataError, LimitError, OptionError
 from knockon.tables import FileWarning, read_table
@@ -90,6 +94,23 @@ def test_header_with_gaps(saved):
 
 def test_a_first_row_of_numbers_is_data(saved):
     assert read_table(saved("5,6\n7,8\n")).to_dict("list") == {"column1": [5, 7], "column2": [6, 8]}
+
+
+def test_a_first_row_with_a_gap_is_no_title(saved):
+    assert read_table(saved("1,,3\n2,3,4\n3,4,1\n"))["column1"].tolist() == [1, 2, 3]
+
+
+def test_a_lone_column_with_decimal_commas(saved):
+    assert read_table(saved("y\n1,5\n2,25\n")).to_dict("list") == {"y": [1.5, 2.25]}
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from([*'ab12,,;\n\n\t"# -%', "1.5", "Total", "NA"]), max_size=25))
+def test_any_text_gives_a_table_or_a_plain_error(tmp_path_factory, pieces):
+    path = tmp_path_factory.mktemp("text") / "data.csv"
+    path.write_text("".join(pieces))
+    with suppress(DataError), warnings.catch_warnings(action="ignore"):
+        assert len(read_table(path)) <= pieces.count("\n") + 1
 
 
 def test_repeated_names(saved):

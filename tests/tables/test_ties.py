@@ -29,6 +29,7 @@ def ties(path, **options):
         + TIES.replace(",", "\t"),
         "% sym unweighted\n% 4 4 4\n" + TIES.replace(",", " "),
         "Ties in the village\n\n" + TIES,
+        TIES.replace("\n4", "\n# added later\n4"),
         "lender,borrower\n" + TIES,
         "Target,Source\n2,1\n3,1\n3,2\n1,4\n",
         "wave,from_id,to_id\n9,1,2\n9,1,3\n9,2,3\n9,4,1\n",
@@ -83,6 +84,12 @@ def test_a_unit_that_names_nobody_stays(saved):
     assert len(read_network(saved("id,friend1,friend2\n1,2,\n2,1,\n3,,\n"))) == 3
 
 
+def test_codes_for_nobody_do_not_become_a_hub(saved):
+    with pytest.warns(FileWarning, match="-99, 0"):
+        assert ties(saved("id,friend1,friend2\n1,2,0\n2,-99,0\n")) == {(1, 2)}
+    assert ties(saved("id,friend1,friend2\n0,1,\n1,0,\n")) == {(0, 1), (1, 0)}
+
+
 def test_choosing_among_kinds_of_nomination(saved):
     path = saved("id,friend1,friend2,lender1,lender2\n1,2,3,4,\n")
     with pytest.raises(DataError, match="Set `source` and `target`"):
@@ -102,6 +109,8 @@ def test_weights(saved):
     ("text", "options", "error", "message"),
     [
         ("village,hh1,hh2\n1,2,3\n", {}, DataError, "Set `source` and `target`"),
+        ("id,friends\n1,2;3\n2,1\n3,1\n", {}, DataError, "several ids in a cell"),
+        ("1 2\n2 3 4\n3 1\n", {}, DataError, "row 2 has 3 fields"),
         ("1\n2\n", {}, DataError, "one column"),
         ("1,2,3\n2,3,\n", {}, DataError, "add a header"),
         (",1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n", {}, DataError, "matrix"),

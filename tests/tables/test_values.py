@@ -51,7 +51,7 @@ def test_numbers(column, cells, expected):
     np.testing.assert_array_equal(column(cells), expected)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(
     cents=st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=6),
     marks=st.sampled_from([",.", ".,", " ,", "'.", "\u202f,"]),

@@ -27,7 +27,7 @@ def test_round_trip(tmp_path, name):
     pd.testing.assert_frame_equal(TABLE, before)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(
     st.lists(st.text("=+-@',;\"\té1", max_size=4).map(lambda lead: lead.lstrip() + "x"), min_size=1)
 )

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from knockon.errors import DataError, OptionError
 from knockon.tables.grid import Cells, Grid, Rows, columns_of, note, trimmed
-from knockon.tables.header import HEAD_ROWS, first_row, is_comment, names_found
+from knockon.tables.header import HEAD_ROWS, first_row, is_comment, is_number, names_found
 from knockon.tables.limits import MOST_BYTES, require_size, require_width
 
 # In order of preference: a comma may be a decimal mark, and a space part of a name.
@@ -37,7 +37,7 @@ def read_delimited(path: Path, wanted: Sequence[str], encoding: str, separator: 
     separator = separator or _choose_separator(head, wanted)
     rows, ends = _head_rows(head, separator)
     start = first_row(rows, wanted)
-    skipped, width = ends[start - 1] if start else 0, len(rows[start])
+    skipped, width = ends[start - 1] if start else 0, max(len(rows[start]), 1)
     require_width(width, path.name)
     for _ in range(skipped):
         del content[: content.index(b"\n") + 1]
@@ -98,10 +98,17 @@ def _choose_separator(head: str, wanted: Sequence[str]) -> str:
         if 2 * split.total() <= len(widths):
             return found, False, 0.0
         evenness = (split.total() + max(split.values())) / len(widths)
-        if separator == " ":  # only if it gives a true rectangle, and nothing else does
-            return found, False, 1.0 if max(split.values()) >= 0.9 * len(widths) else -1.0
+        if separator == " ":  # a last resort, for a true rectangle or for rows of numbers
+            numeric = all(is_number(cell) for cell in rows[-1])
+            return (
+                found,
+                False,
+                1.0 if numeric or max(split.values()) >= 0.9 * len(widths) else -1.0,
+            )
         return found, True, evenness
 
+    if re.fullmatch(r"[^,;|\t\n]+(\n-?\d+(,\d+)?)+\n*", head):  # one column, with decimal commas
+        return ";"
     present = [mark for mark in SEPARATORS if mark in head or mark == ","]
     return max(present, key=merit)
 
@@ -136,7 +143,9 @@ def _split_irregular(body: str, separator: str, width: int, name: str, skipped: 
     rows: list[tuple[str, ...]] = []
     try:
         for row in reader:
-            if any(cell.strip() for cell in row[width:]) and not is_comment(row):
+            if rows and len(row) != width and is_comment(row):
+                row = []
+            if any(cell.strip() for cell in row[width:]):
                 raise DataError(
                     f"{name}, row {skipped + len(rows) + 1} has {len(row)} fields, but the table "
                     f"has {width} columns. Put quotes around any value that holds {separator!r}."
@@ -148,12 +157,12 @@ def _split_irregular(body: str, separator: str, width: int, name: str, skipped: 
             'of its value. Close it, and write any quote inside a value twice ("").'
         ) from None
     _note_short_rows(rows, name, skipped)
-    return columns_of(rows)
+    return columns_of([rows[0] or ("",), *rows[1:]])
 
 
 def _note_short_rows(rows: Rows, name: str, skipped: int) -> None:
     width = max((j + 1 for j, cell in enumerate(rows[0]) if cell.strip()), default=0)
-    short = [i for i, row in enumerate(rows) if 1 < len(row) < width and not is_comment(row)]
+    short = [i for i, row in enumerate(rows) if 1 < len(row) < width]
     if short:
         note(
             f"{name}: rows with fewer than {width} fields ({len(short):,}, from row "

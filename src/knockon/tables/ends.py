@@ -28,7 +28,7 @@ def has_header(grid: Grid, named: Sequence[str]) -> bool:
     """Whether the first row names the columns, or is itself a tie."""
     row = grid.row(0)
     first = [(cell, grid.columns[j][1:]) for j, cell in enumerate(row) if cell]
-    if any(names_found([row], named)):
+    if not first or any(names_found([row], named)):
         return True
     if any(is_number(cell) for cell, _ in first):
         return False

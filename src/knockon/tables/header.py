@@ -60,12 +60,16 @@ def _first_full_row(rows: Rows) -> int:
         fits = len(filled[i] & used) >= max(len(used) / 2, 2) and len(rows[i]) <= width
         if fits and not any(map(is_number, rows[i])):
             return i
+    # With no header, the first rows of data may have gaps.
+    while start and filled[start - 1] and all(is_number(cell) for cell in rows[start - 1] if cell):
+        start -= 1
     return start
 
 
 def holds_names(row: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Whether a table's first row is a header. A full row of numbers is not, unless asked for."""
-    return any(names_found([row], wanted)) or not all(map(is_number, row))
+    """Whether a table's first row is a header. A row of numbers is not, unless asked for."""
+    numbers = is_number(row[0]) and all(is_number(cell) for cell in row if cell)
+    return not numbers or any(names_found([row], wanted))
 
 
 def column_names(header: Sequence[str], wanted: Sequence[str], origin: str) -> list[str]:

@@ -48,11 +48,12 @@ def _footer_kind(grid: Grid, ids: Collection[int]) -> str | None:
             sums.append(_ends_in_sum(grid.columns[j]))
             if not (labelled or sums[-1]):
                 return None
+    if not any(sums):
+        return None
     # With no label, chance is ruled out by several sums, or by a gap where the label would be.
-    beyond_chance = len(grid) > 4 and any(sums) and (len(sums) > 1 or _has_new_gap(grid, -1))
-    if beyond_chance or (labelled and any(sums)):
-        return "a row of totals"
-    return None
+    only_last = np.arange(len(grid)) == len(grid) - 1
+    beyond_chance = len(grid) > 4 and (len(sums) > 1 or _share_a_gap(grid, only_last))
+    return "a row of totals" if labelled or beyond_chance else None
 
 
 def _is_footnote(grid: Grid, last: list[str]) -> bool:
@@ -89,12 +90,9 @@ def _readings(cells: Cells) -> list[Floats]:
     ]
 
 
-def _has_new_gap(grid: Grid, row: int, others: Flags | None = None) -> bool:
-    """Whether the row is empty in a column that the other rows all fill."""
-    if others is None:
-        others = np.arange(len(grid)) != row % len(grid)
-    gaps = (cells for cells in grid.columns if not cells[row].as_py())
-    return any(not flags(pc.equal(cells, ""))[others].any() for cells in gaps)
+def _share_a_gap(grid: Grid, rows: Flags) -> bool:
+    """Whether some column is empty in these rows and in no others."""
+    return any(np.array_equal(flags(pc.equal(cells, "")), rows) for cells in grid.columns)
 
 
 def _refuse_summaries(grid: Grid) -> None:
@@ -110,12 +108,7 @@ def _refuse_summaries(grid: Grid) -> None:
         row = int(labelled.argmax())
         among_numbers = all_match(cells.filter(~labelled), r"[\d.,/: -]*")
         at_foot = row == len(grid) - 1 and " " not in cells[row].as_py()
-        if (
-            at_foot
-            or among_numbers
-            or _has_new_gap(grid, row, ~labelled)
-            or _leads_with_sum(grid, row)
-        ):
+        if at_foot or among_numbers or _share_a_gap(grid, labelled) or _leads_with_sum(grid, row):
             raise DataError(
                 f"{grid.place(row)} is labelled {cells[row].as_py()!r} and looks like a summary "
                 "of other rows. Delete it, or change the label if it is data."

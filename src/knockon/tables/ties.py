@@ -3,15 +3,17 @@
 import os
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from knockon.core.columns import as_names
 from knockon.core.graph import Network
-from knockon.errors import DataError, OptionError, suggestion
+from knockon.errors import DataError, OptionError, listing, suggestion
 from knockon.tables import reading
 from knockon.tables.ends import USUAL_NAMES, choose_ends, has_header
 from knockon.tables.grid import Cells, Grid, all_match, flags, matching, note
+from knockon.tables.header import names_found
 from knockon.tables.margins import data_rows
 from knockon.tables.values import note_near_twins, to_series, typed_columns
 
@@ -50,9 +52,11 @@ def read_network(
             grid = reading.read_grid(file, hints, sheet, encoding, separator)
             table, source, targets = _from_grid(grid, source, targets, weight, decimal)
     frame = pd.DataFrame({name: to_series(values) for name, values in table.items()}, copy=False)
+    _refuse_lists(table[source], table[targets[0]], f"{file.name}: column {targets[0]!r}")
     if len(targets) == 1:
         network = Network.from_edges(frame, source, targets[0], weight=weight, directed=directed)
     else:
+        frame = _without_placeholders(frame, source, targets, file.name)
         network = Network.from_nominations(frame, source, targets, directed=directed)
     note_near_twins(pa.array(network.nodes), file.name)
     return network
@@ -64,7 +68,7 @@ def _from_grid(
     named = [name for name in (source, *targets, weight) if name is not None]
     if len(grid.columns) < 2:
         raise DataError(f"{grid.origin} has one column, but a tie needs two: source and target.")
-    if not named:
+    if not named and not any(names_found([grid.row(0)], USUAL_NAMES)):
         _refuse_matrix(grid)
     headed = has_header(grid, named)
     grid, names = reading.split_header(grid, headed, named)
@@ -90,6 +94,33 @@ def _ends(
     if weight is not None and len(targets) > 1:
         raise OptionError(f"{origin} has several ties to a row, so cannot have a weight column.")
     return source, targets
+
+
+def _refuse_lists(sources: Cells, targets: Cells, where: str) -> None:
+    """A cell such as '2;3' would otherwise become a unit of its own."""
+    lists, others = (
+        cells.filter(matching(cells, ".*[,;].*"))
+        for cells in (end[:10_000].cast(pa.string()) for end in (targets, sources))
+    )
+    if len(lists) and not len(others):
+        raise DataError(
+            f"{where} seems to list several ids in a cell, such as {lists[0].as_py()!r}. Give each "
+            "its own row, or its own column: friend1, friend2 and so on."
+        )
+
+
+def _without_placeholders(
+    frame: pd.DataFrame, source: str, targets: list[str], file: str
+) -> pd.DataFrame:
+    """Surveys fill an unused nomination with 0 or -99, which would become everyone's friend."""
+    answers = frame[targets].select_dtypes("number")
+    respondents = pd.to_numeric(frame[source], errors="coerce").dropna()
+    unused = (answers <= 0) & ~answers.isin(set(respondents[respondents <= 0]))
+    if not unused.any(axis=None):
+        return frame
+    codes = np.unique(answers.to_numpy()[unused]).astype(int)
+    note(f"{file}: no respondent has the id {listing(codes)}, so it is read as naming nobody.")
+    return frame.assign(**answers.astype("Int64").mask(unused))
 
 
 def _refuse_matrix(grid: Grid) -> None:

@@ -128,7 +128,7 @@ def _examine(grid: Grid, position: int, name: str, decimal: str | None) -> _Colu
         return column(cells)  # all 'None', say, which is then an answer
     if present.null_count and (plain := numerals.evident_numbers(present, marks)):
         return column(*plain, settled=True)
-    if all_match(present, r"\+?\d+") and not all_match(present, r"\+?(0|[1-9]\d{0,8})"):
+    if all_match(present, r"[-+]?\d+") and not all_match(present, r"[-+]?(0|[1-9]\d{0,8})"):
         # Leading zeros, a telephone number, or more digits than a number can hold.
         return column(present, settled=True)
     if all_match(present, "(?i:true|false)"):
