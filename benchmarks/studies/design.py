@@ -16,7 +16,7 @@ GRAPHS = ("fb_ego414", "fb_ego0", "karnataka_v1", "lastfm_asia", "deezer_hu")
 SPILLOVERS = {"weak": 0.1, "strong": 0.6}
 AUTOCORRELATIONS = {"weak": 0.2, "strong": 0.9}
 FEEDBACK = 0.5
-WORLDS, EXPERIMENTS, FURTHER_OUTCOMES = 50, 24, 200
+WORLDS, EXPERIMENTS, FURTHER_OUTCOMES = 140, 9, 200
 TINY_GRAPHS = 1000
 WAYS = ("default", "adjusted", "no network", "no spillover given")
 
@@ -148,6 +148,8 @@ def experiments(cell):
         predicted.append(design.power(effect))
         counts.append(design.n_clusters)
     rmse, ways = pd.DataFrame(errors).mean() ** 0.5, pd.DataFrame(runs).groupby("way").mean()
+    found = pd.DataFrame(runs).query("way == 'default'")["found"].to_numpy()
+    gaps = pd.Series(predicted) - found.reshape(WORLDS, EXPERIMENTS).mean(axis=1)
     return {
         "graph": graph,
         "spillover": spillover + ", feeding back" * bool(feedback) + " (not told)" * (not told),
@@ -157,7 +159,7 @@ def experiments(cell):
         "ratio": f"{rmse['ours'] / rmse.drop('ours').min():.2f}",
         **{f"coverage, {way}": f"{ways.covered[way]:.1%} ({ways.width[way]:.2f})" for way in WAYS},
         "power, predicted": f"{np.mean(predicted):.1%}",
-        "power, simulated": f"{ways.found['default']:.1%}",
+        "power, simulated": f"{ways.found['default']:.1%} ± {gaps.sem():.1%}",
     }
 
 
@@ -182,7 +184,7 @@ def main():
         "mean width is in brackets. The default is given the assignment and the network. A third "
         "of the experiments each are also analysed with adjustment for the earlier outcome, "
         "without the network, and without the design's spillover. Power is the default "
-        "interval's, averaged over the designs.",
+        "interval's, averaged over the designs, with the standard error of the gap.",
         markdown(list(map_tasks(experiments, cells, label="Experiments", prefer="processes"))),
     )
 
