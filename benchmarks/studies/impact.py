@@ -11,7 +11,7 @@ from benchmarks.harness import DATA, markdown, publish
 from knockon.parallel import map_tasks
 
 BEFORE, AFTER = 70, 30
-RUNS, SEEDS = 500, 10
+RUNS, DRAWS, SEEDS = 500, 1000, 10
 MODELS = ("robust", "classic")
 LIFTS = (1, 2)
 
@@ -58,8 +58,8 @@ def null_intervals(task):
     # The classic model is told the season; the default has to find it from the dates.
     seasons = 7 if model == "classic" and KINDS[kind][-1] else None
     options = {"outcome": "y", "start": "2024-03-11", "model": model, "seasons": seasons}
-    found = [interval(null_series(kind, run), **options, seed=run) for run in range(RUNS)]
-    return np.array(found, dtype=float).T
+    found = (interval(null_series(kind, s), **options, draws=DRAWS, seed=s) for s in range(RUNS))
+    return np.array(list(found), dtype=float).T
 
 
 def simulated():
@@ -152,8 +152,8 @@ def main():
         f"interval, averaged over {SEEDS} seeds, beside published results of R's CausalImpact:",
         markdown(against_r()),
         f"{RUNS} series of each kind with no effect: {BEFORE} days before, {AFTER} after, one "
-        "control, noise of sd 1. Each cell is robust / classic. Where a model raises many false "
-        "alarms, its power is partly those alarms.",
+        f"control, noise of sd 1, {DRAWS:,} draws. Each cell is robust / classic. Where a model "
+        "raises many false alarms, its power is partly those alarms.",
         markdown(simulated()),
         "Each untreated series of a real panel in turn as the outcome, with the treated one left "
         "out. The ranges of the robust priors were chosen with these two panels in view, and with "

@@ -66,7 +66,7 @@ def classic_priors(controls: int, dynamic: bool) -> Priors:
         autocorrelation=Sd(0.0, 0.0, 0.0, 0.0),
         noise=noise,
         level=Component(exactly(1), near(0.01, 32, 1)),
-        slope=Component(exactly(1), near(0.1, 1, 10)),
+        slope=Component(exactly(1), near(0.01, 1, 10)),
         season=Component(exactly(1), near(0.01, 0.01, 1)),
         coefficient=Component(exactly(1), near(0.01, 1, 100)),
         scale=None,
