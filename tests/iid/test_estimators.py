@@ -89,6 +89,15 @@ def test_poor_overlap_is_reported_and_none_is_refused(table, roles, linear, meth
         method(table.assign(d=table.x1 > 0), **options)
 
 
+def test_a_forest_does_not_hide_a_rule_in_two_covariates(table, roles):
+    options = roles | {"covariates": ["x1", "x2"], "trees": 20, "n_jobs": 1}
+    fit = ko.aipw(table.assign(d=table.x1 > table.x2), **options)
+    assert fit.tidy().status[0] == "extrapolated"
+    assert ko.aipw(table, **options).notes == ()
+    copied = ko.partial_linear(table.assign(d=2 * table.x1), **options)
+    assert "Poor overlap" in copied.notes[0]
+
+
 def test_a_category_that_one_arm_lacks_is_named(table, linear):
     table.loc[table.query("d == 0").index[:6], "region"] = "isle"
     options = linear | {"covariates": ["x1", "region"]}

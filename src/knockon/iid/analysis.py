@@ -66,6 +66,8 @@ class Analysis:
         arm = sample.treatment
         if instrument is not None:
             arm = _instrument(sample, instrument, continuous_instrument)
+        if models[1].is_design and not ((arm == 0) | (arm == 1)).all():
+            raise OptionError("A design assigns two arms, and this column has more values.")
         if models[1].is_design and sample.clusters is None:
             sample = replace(sample, clusters=models[1].learner.clusters(sample))
         if not isinstance(folds, str):

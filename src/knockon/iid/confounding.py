@@ -149,6 +149,8 @@ def _check(fit: ModelledEffects, outcome_r2: float, treatment_r2: float, rho: fl
         raise OptionError("No bound is known here for an instrument, or for the overlap estimand.")
     if np.isnan(fit.std_error):
         raise OptionError(f"This fit has no interval to widen. {fit.notes[0]}")
+    if fit.std_error == 0:
+        raise OptionError("The models predict the outcome exactly, so nothing is left to confound.")
     if not (0 <= outcome_r2 <= 1 and 0 <= treatment_r2 < 1):
         raise OptionError("`outcome_r2` and `treatment_r2` are shares: from 0 to under 1.")
     if not 0 < abs(rho) <= 1:

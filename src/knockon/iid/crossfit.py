@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.errors import DataError, FitError
 from knockon.iid.learning import Fitted, Learner, Linear
 from knockon.iid.smoothers import find_transpose, not_a_smoother
-from knockon.parallel import map_tasks
+from knockon.parallel import map_tasks, worker_count
 
 # Forests are kept for outcome weights up to this many rows times trees, and past it grown again.
 _KEEP_FOREST_CELLS = 50_000_000
@@ -58,7 +59,12 @@ class Task:
         # A forest spreads its own trees over the cores.
         alone = model.is_forest or (model.is_linear and learner.features.size < _SMALL_LINEAR_CELLS)
         folds = range(self.folds.max() + 1)
-        done = map(work, folds) if alone else map_tasks(work, folds, learner.n_jobs, "Fitting")
+        if alone:
+            done = list(map(work, folds))
+        else:
+            # Folds that each used every core for their algebra would only get in each other's way.
+            with threadpool_limits(max(1, worker_count(None) // len(folds)), "blas"):
+                done = list(map_tasks(work, folds, learner.n_jobs, "Fitting"))
         predictions, fits = np.empty(len(self.target)), []
         for fold, (values, fitted) in enumerate(done):
             predictions[self.held_out(fold)] = values

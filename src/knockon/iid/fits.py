@@ -17,9 +17,19 @@ from knockon.iid.analysis import Analysis
 from knockon.iid.counts import category_notes, require_shared_ranges, require_two_in_each_arm
 from knockon.iid.inference import Inference
 from knockon.iid.learning import covariates_of, linear_design
-from knockon.iid.methods import AIPW, IPW, LABELS, PARTIAL, REGRESSION, Method, raw_propensity
+from knockon.iid.methods import (
+    AIPW,
+    IPW,
+    LABELS,
+    PARTIAL,
+    REGRESSION,
+    Method,
+    raw_propensity,
+    residuals,
+)
 from knockon.iid.overlap import Overlap
 
+_LITTLE_LEFT = 0.1
 _TITLES = {
     AIPW: "Augmented inverse probability weighting",
     IPW: "Inverse probability weighting",
@@ -109,6 +119,8 @@ def fit_effects(inference: Inference, asked: Method, panel: Panel | None = None)
     if overlap is not None:
         facts["propensity"] = overlap.describe()
         notes += overlap.notes() + category_notes(sample, analysis.arm, overlap.estimand)
+    else:
+        notes += _dose_notes(analysis)
     if rows[None].first_stage:
         facts["first stage"] = rows[None].first_stage
     notes += [*rows[None].cautions, *results.missing_notes(sample)]
@@ -171,9 +183,21 @@ def _overlap(analysis: Analysis, method: Method) -> Overlap | None:
         [raw_propensity(analysis, repeat) for repeat in range(analysis.repeats)], axis=0
     )
     weights = sample.weights * sample.subset
-    return Overlap(
+    overlap = Overlap(
         propensity, analysis.arm, analysis.arm_name, weights, estimand, known, method.clip
     )
+    return overlap if known or analysis.treatment_model.is_linear else overlap.calibrate()
+
+
+def _dose_notes(analysis: Analysis) -> list[str]:
+    """For a continuous treatment, overlap is the variation that the covariates leave."""
+    left = residuals(analysis, "arm", 0)[0][analysis.sample.observed].var() / analysis.arm.var()
+    if left > _LITTLE_LEFT:
+        return []
+    return [
+        f"Poor overlap: the covariates explain {1 - left:.0%} of the variance of "
+        f"{analysis.arm_name}. Small errors in the models can then swamp what is left."
+    ]
 
 
 def _model_facts(analysis: Analysis, method: Method) -> dict[str, str]:

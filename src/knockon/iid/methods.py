@@ -25,7 +25,7 @@ class Method:
     def __post_init__(self) -> None:
         require_choice("method", self.name, LABELS)
         require_choice("estimand", self.estimand, (*ESTIMANDS, "late"))
-        if not 0 <= self.clip < 0.5:
+        if self.clip is None or not 0 <= self.clip < 0.5:
             raise OptionError(f"clip must be 0 or more and under 0.5, not {self.clip!r}.")
         if self.name == REGRESSION and self.estimand == "overlap":
             raise OptionError("The overlap estimand needs a propensity. Use aipw or ipw for it.")

@@ -1,12 +1,13 @@
 """Whether the arms hold comparable units, judged by their propensities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import logit
 
 from knockon.arrays import Flags, Floats
-from knockon.core.glm import fit_glm
+from knockon.core.glm import fit_glm, with_intercept
 from knockon.core.sample import Sample
 from knockon.core.scores import propensity_limits
 from knockon.errors import OverlapError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EXTREME, STRAINED = 0.01, 0.05
+_TIMID_SLOPE = 1.2  # of the true log odds in the fitted ones
 _REMEDY = (
     "See plot_overlap(). The estimand 'overlap' of AIPW, or a `subset` of comparable units, asks "
     "less of the data."
@@ -30,6 +32,7 @@ class Overlap:
     estimand: str
     known: bool = False  # from a design
     clip: float = 0.0
+    calibrated: Floats | None = None  # what overlap is judged by, if not the propensity itself
 
     @classmethod
     def screen(
@@ -39,10 +42,21 @@ class Overlap:
         glm = fit_glm(design, arm, logistic=True, weights=sample.weights, penalty=0.1)
         return cls(glm.predict(design), arm, arm_name, sample.weights * sample.subset, estimand)
 
-    def beyond(self, clip: float) -> Flags:
+    def calibrate(self) -> "Overlap":
+        """Undo the pull towards the mean by which a forest can hide that the arms are apart."""
+        low, high = propensity_limits(EXTREME / 10, self.arm.mean(), "ate")
+        odds = logit(np.clip(self.propensity, low, high))
+        design = with_intercept((odds - odds.mean())[:, None])
+        glm = fit_glm(design, self.arm, logistic=True, penalty=0.1)
+        timid = glm.coefficients[1] > _TIMID_SLOPE
+        return replace(self, calibrated=glm.predict(design)) if timid else self
+
+    def beyond(self, clip: float, *, as_fitted: bool = False) -> Flags:
         """The units whose propensity is so extreme that the other arm says little about them."""
         low, high = propensity_limits(clip, self.arm.mean(), self.estimand)
         chance = np.clip(self.propensity, 0, 1)
+        if self.calibrated is not None and not as_fitted:
+            chance = self.calibrated
         return (self.weights > 0) & ((chance < low) | (chance > high))
 
     def share_beyond(self, clip: float) -> float:
@@ -74,7 +88,11 @@ class Overlap:
 
     def describe(self) -> str:
         used = self.propensity[self.weights > 0]
-        return f"{used.min():.3g} to {used.max():.3g}"
+        text = f"{used.min():.3g} to {used.max():.3g}"
+        if self.calibrated is not None:
+            text += f" ({replace(self, propensity=self.calibrated, calibrated=None).describe()}"
+            text += " once calibrated)"
+        return text
 
     def notes(self) -> list[str]:
         if self.known:
@@ -89,7 +107,7 @@ class Overlap:
                     f"so their part of the estimate rests on the models. {_REMEDY}"
                 )
                 break
-        if self.clip and (count := int(self.beyond(self.clip).sum())):
+        if self.clip and (count := int(self.beyond(self.clip, as_fitted=True).sum())):
             notes.append(f"{count:,} propensities {self._outside(self.clip)} were clipped.")
         return notes
 
