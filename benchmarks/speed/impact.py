@@ -19,7 +19,8 @@ from benchmarks.harness import (
 )
 
 # Rows, controls, season, and how often to repeat the timing
-CASES = {"small": (100, 1, 0, 50), "large": (1000, 20, 7, 7)}
+CASES = {"small": (100, 1, 0, 30), "large": (1000, 20, 7, 3)}
+ROUNDS = 5
 MODELS = ("classic", "robust")
 
 
@@ -44,10 +45,16 @@ def against_peer():
         data = series(length, controls, season)
         with tempfile.TemporaryDirectory() as folder:
             data.to_csv(path := Path(folder) / "series.csv", index=False)
-            peer = run_json(python, script, path, length * 7 // 10, season, repeats)
-        for model in MODELS:
+            timers = [partial(run_json, python, script, path, length * 7 // 10, season, repeats)]
+            timers += [
+                partial(best_time, partial(fit, data, season, model, n_jobs), repeats)
+                for model in MODELS
+                for n_jobs in (1, None)
+            ]
+            # The sides take turns, so that a busy spell on the machine does not fall on just one.
+            peer, *ours = np.min([[timer() for timer in timers] for _ in range(ROUNDS)], axis=0)
+        for model, one, every in zip(MODELS, ours[::2], ours[1::2], strict=True):
             effective = fit(data, season, model).convergence.effective_draws
-            one, every = (best_time(partial(fit, data, season, model, n), repeats) for n in (1, -1))
             rows.append(
                 {
                     "case": f"{name}, {model}",
