@@ -4,8 +4,9 @@ Neither lets the number of workers decide how work is cut, so results do not dep
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Literal, TypeVar
 
 from knockon.errors import require_count
@@ -13,6 +14,8 @@ from knockon.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_worker = threading.local()
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -44,11 +47,19 @@ def map_chunks(
     workers = min(worker_count(n_jobs), len(starts))
     if workers <= 1:
         return list(track(map(run, starts), len(starts), label))
-    pool = ThreadPoolExecutor(workers)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_worker, "stop", abandoned))
     try:
         return list(track(pool.map(run, starts), len(starts), label))
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """Lets Ctrl-C end a long chunk: call it between the chunk's steps."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise CancelledError
 
 
 def map_tasks(

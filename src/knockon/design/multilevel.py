@@ -12,7 +12,7 @@ from scipy import sparse
 from knockon.arrays import Floats, Ints
 from knockon.core.graph import compact
 from knockon.design import kernels
-from knockon.parallel import map_chunks
+from knockon.parallel import map_chunks, stop_if_abandoned
 
 # Small graphs have rugged objectives and cheap descents, so they get more of them.
 DESCENT_BUDGET = 600_000
@@ -80,8 +80,10 @@ def sweep(graph: Graph, labels: Ints, xi: float, rng: np.random.Generator) -> In
     cut, labels = graph.cut(labels), labels.copy()
     levels = []
     while True:
+        stop_if_abandoned()
         order = visiting_order(len(labels), rng)
         cut = kernels.move_nodes(*graph, labels, order.copy(), float(xi), cut)
+        stop_if_abandoned()
         pieces, labels = kernels.split_clusters(*graph, labels, order, float(xi), cut)
         if len(labels) == len(pieces):
             break
