@@ -99,7 +99,8 @@ def causal_impact(
     else:
         fit = analyse(request, options, n_jobs)
     named = [*outcomes, times.name, by, *(m for m in (start, end, pre_end) if isinstance(m, str))]
-    if chosen is None and (spoilt := unreadable_columns(frame, named)):
+    left_over = chosen is None and frame.shape[1] > len(columns) + len(outcomes) + (time in frame)
+    if left_over and (spoilt := unreadable_columns(frame, named)):
         note = f"Not used as controls, being held as text: {listing(spoilt)}."
         return replace(fit, notes=(note, *fit.notes))
     return fit

@@ -4,6 +4,7 @@ A sweep draws the parameters given the coefficients, then a batch of coefficient
 parameters, both with the states integrated out, then one path of the states for each of the batch.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -124,6 +125,14 @@ class Chain:
         guess, lower, upper = (structure.priors[:, part] for part in (GUESS, LOWER, UPPER))
         self.parameters = lower + self.random.random(len(lower)) * (upper - lower) / 2
         self.parameters[guess > 0] = np.log(guess[guess > 0])
+        # The size of a season's pattern is dear to redraw and hardly touches the forecast. An
+        # empty range holds it still on three sweeps in four.
+        held, sizes = (
+            structure.priors.copy(),
+            structure.layout.start_of[structure.layout.rings[0] :],
+        )
+        held[sizes, LOWER] = held[sizes, UPPER]
+        self.priors = itertools.cycle([structure.priors, held, held, held])
         self.scale = 1.0 if structure.scale is None else 0.3
         self.filtered = blank_filter(len(outcome), structure.layout.loading.shape[1])
         run_filter(structure.layout, self.parameters, outcome, self.filtered)
@@ -164,7 +173,7 @@ class Chain:
         squares += update_parameters(
             structure.layout,
             self.parameters,
-            structure.priors,
+            next(self.priors),
             self.outcome - structure.regressors[: len(self.outcome)] @ latest,
             np.array([count, squares], dtype=float),
             prior is not None,
