@@ -136,3 +136,13 @@ def test_power_matches_the_rate_at_which_the_minimum_effect_is_found():
     assert 0.72 < np.mean(found) < 0.92
     curve = ko.causal_impact(null_series("independent", 0), **options | {"draws": 2000}).power()
     assert curve.tidy().power[[0, 4]].tolist() == pytest.approx((0.05, 0.8), abs=0.01)
+
+
+def test_a_strong_season_does_not_leave_the_chains_mistaking_it_for_drift():
+    def typical_error(kind, seasons):
+        options = {"outcome": "y", "start": "2024-03-11", "seasons": seasons, "draws": 400}
+        fits = (ko.causal_impact(null_series(kind, run), **options) for run in range(20))
+        return np.median([average(fit).std_error for fit in fits])
+
+    seasonal = typical_error("weekly season + walk 0.1 + AR 0.5", 7)
+    assert seasonal < 1.4 * typical_error("walk 0.1 + AR 0.5", [])

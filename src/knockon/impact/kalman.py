@@ -34,6 +34,10 @@ def _start(layout: Layout, parameters: Floats, out: Filtered) -> Floats:
     out.start_sd[NOISE] /= math.sqrt(1 - parameters[AUTOCORRELATION] ** 2)
     if layout.trend:
         out.step_sd[SLOPE] *= out.step_sd[LEVEL]
+    if layout.sized_by_step:
+        # Against the noise alone, the size would have to move whenever the level took over from it.
+        for i in range(layout.rings[0], size):
+            out.start_sd[i] *= math.hypot(out.step_sd[NOISE], out.step_sd[LEVEL])
     moments = np.zeros((size, size // 4 * 4 + 4))  # padded to fill whole vector registers
     for i in range(size):
         for j in range(size):

@@ -133,6 +133,8 @@ class Chain:
         )
         held[sizes, LOWER] = held[sizes, UPPER]
         self.priors = itertools.cycle([structure.priors, held, held, held])
+        # Begin with room for the season, or the level may settle into imitating it.
+        self.parameters[sizes] = np.minimum(upper[sizes], 1)
         self.scale = 1.0 if structure.scale is None else 0.3
         self.filtered = blank_filter(len(outcome), structure.layout.loading.shape[1])
         run_filter(structure.layout, self.parameters, outcome, self.filtered)

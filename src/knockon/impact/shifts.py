@@ -71,6 +71,7 @@ def _local_level(rows: int) -> Layout:
         renewed=np.zeros((rows, 0), dtype=np.int64),
         rings=np.array([2]),
         trend=False,
+        sized_by_step=False,
         start_root=np.eye(2),
         start_of=np.array([1, 2]),
         step_of=np.array([1, 3]),

@@ -25,6 +25,7 @@ class Layout(NamedTuple):
     renewed: Ints  # rows by seasons: the state replaced after each row, or -1
     rings: Ints  # seasons + 1 boundaries of the blocks; each state before them steps every row
     trend: bool
+    sized_by_step: bool  # a season starts at a multiple of the noise and level shocks combined
     start_root: Floats  # states by states: a square root of the start's correlation
     start_of: Ints  # for each state, the parameter that is its sd at the start
     step_of: Ints  # and the parameter that is the sd of its shocks

@@ -115,7 +115,7 @@ def _layout(
     spec: Specification, moving: Floats, rings: list[Season], start_of: Ints, step_of: Ints
 ) -> Layout:
     rows, size = len(moving), len(start_of)
-    first_moving = 2 + spec.trend
+    first_moving, robust = 2 + spec.trend, spec.model == "robust"
     bounds = np.cumsum([first_moving + moving.shape[1], *(int(s.parts) - 1 for s in rings)])
     loading = np.zeros((rows, size))
     loading[:, :2] = 1
@@ -128,7 +128,7 @@ def _layout(
         state = first + part % (last - first)
         loading[np.arange(rows), state[:-1]] = 1
         renewed[:, index] = np.where(np.diff(part) > 0, state[1:], -1)
-        if spec.model == "robust":
+        if robust:
             # Make the parts alike: otherwise the one left out varies as much as all the rest.
             start_root[first:last, first:last] -= (1 - season.parts**-0.5) / (last - first)
-    return Layout(loading, renewed, bounds, spec.trend, start_root, start_of, step_of)
+    return Layout(loading, renewed, bounds, spec.trend, robust, start_root, start_of, step_of)
