@@ -63,7 +63,7 @@ def variations(seed):
     takes = table.d * (rng.normal(size=UNITS) + shock > -0.5)
     offered = table.assign(z=table.d, d=takes, y=table.untreated + shock + takes * table.effect)
     long = pd.concat([table.assign(t=0, y=shock), table.assign(t=1, y=table.y + shock)])
-    bent = ROLES | {"covariates": ["x1", "bend", "x3"]}
+    curved = ROLES | {"outcome_model": RIGHT}
     return summarise(
         {
             "AIPW, over a quarter of outcomes missing, outcome model wrong": ko.aipw(
@@ -75,9 +75,10 @@ def variations(seed):
             "Difference in differences, outcome model wrong": ko.did(
                 long.rename_axis("id"), **models(WRONG, RIGHT), unit="id", time="t"
             ),
-            "Matching": ko.matching(table, **ROLES),
-            "Matching for the ATT": ko.matching(table, **ROLES, estimand="att"),
-            "Matching, 100 clusters": ko.matching(clustered, **bent, cluster="village"),
+            "Matching, its regression right": ko.matching(table, **curved),
+            "Matching for the ATT, likewise": ko.matching(table, **curved, estimand="att"),
+            "Matching, 100 clusters, likewise": ko.matching(clustered, **curved, cluster="village"),
+            "Matching, its regression wrong": ko.matching(table, **ROLES),
         }
     )
 

@@ -72,3 +72,14 @@ def test_a_mass_of_ties_is_stratification(draw, roles):
 def test_no_covariates_is_the_difference_in_means(table, roles):
     fit = ko.matching(table, **roles | {"covariates": []})
     assert fit.estimate == pytest.approx(table.groupby("d").y.mean().diff()[1])
+
+
+def test_a_curved_outcome_is_flagged_and_a_formula_mends_it(draw, roles):
+    table = draw(1500).eval("y = y + 10 * bend")
+    options = roles | {"covariates": ["x1", "x2", "w"]}
+    straight = ko.matching(table, **options)
+    curved = ko.matching(table, **options, outcome_model="x1 + bend")
+    assert "squares" in straight.notes[-1]
+    assert curved.notes == ()
+    assert abs(curved.estimate - 1) < 2 * curved.std_error < straight.estimate - 1
+    assert curved.outcome_weights @ table.y == pytest.approx(curved.estimate, rel=1e-9)

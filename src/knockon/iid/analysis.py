@@ -87,6 +87,10 @@ class Analysis:
         return self.instrument or self.sample.treatment_name
 
     @property
+    def binary(self) -> bool:
+        return bool(((self.arm == 0) | (self.arm == 1)).all())
+
+    @property
     def complete(self) -> bool:
         return bool(self.sample.observed.all())
 
@@ -155,7 +159,10 @@ class Analysis:
             order = np.empty(0, int) if learner.model.is_linear else self.order
             target, folds = targets[ROLES.index(role)], self.splits[repeat]
             task = Task(learner, target, usable, folds, order, seed)
-            self._fits[key] = task.run(smoother=role == "outcome" and repeat == 0)
+            fit = task.run(smoother=role == "outcome" and repeat == 0)
+            if learner.model.is_forest and role in ("outcome", "arm"):
+                fit = fit.calibrated(as_chance=role == "arm" and self.binary)
+            self._fits[key] = fit
         return self._fits[key]
 
     def _learner(self, role: str) -> Learner:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from knockon.arrays import Flags, Floats, Ints
+from knockon.core.glm import fit_glm, with_intercept
+from knockon.core.scores import propensity_limits
 from knockon.errors import DataError, FitError
 from knockon.iid.learning import Fitted, Learner, Linear
 from knockon.iid.smoothers import find_transpose, not_a_smoother
@@ -82,16 +85,36 @@ class CrossFit:
     task: Task
     predictions: Floats
     fits: tuple[Fitted | None, ...]
+    stretch: float = 1.0  # what the fits' departures from their mean were multiplied by
+
+    def calibrated(self, as_chance: bool) -> "CrossFit":
+        """Undo a forest's pull towards the mean, judging its size from held-out predictions.
+
+        Forests shrink the outcome and the propensity alike, and the product of those two errors
+        is AIPW's bias.
+        """
+        task, shares = self.task, self._shares()
+        if as_chance:
+            chance = stretched(self.predictions, task.target, shares * task.usable.sum())
+            return replace(self, predictions=chance)
+        target = np.where(task.usable, task.target, 0.0)
+        mean, centred = shares @ target, self.predictions - shares @ self.predictions
+        spread, together = shares @ centred**2, shares @ (centred * (target - mean))
+        if together <= spread or spread <= 1e-12 * (shares @ (target - mean) ** 2):
+            return self
+        slope = together / spread
+        return replace(self, predictions=mean + slope * centred, stretch=slope)
 
     def transposed(self, vector: Floats) -> Floats:
         """S' @ vector, where the predictions are S @ target."""
         task, model = self.task, self.task.learner.model
         if not isinstance(model.learner, str):
             find_transpose(model.learner)
-        total = np.zeros(len(vector))
+        total = self._shares() * vector.sum() * (self.stretch != 1)
+        inner = self.stretch * (vector - total)
         for fold, fitted in enumerate(self.fits):
             rows = task.held_out(fold)
-            total[task.training(fold)] += (fitted or task.fit(fold)).transposed(vector[rows], rows)
+            total[task.training(fold)] += (fitted or task.fit(fold)).transposed(inner[rows], rows)
         # A learner's options, such as a sign constraint, can make it something else.
         gap = total[task.usable] @ task.target[task.usable] - vector @ self.predictions
         if abs(gap) > 1e-7 * np.abs(vector).sum() * np.abs(task.target[task.usable]).max():
@@ -116,3 +139,15 @@ class CrossFit:
                 residual = self.task.target[fitted.trained] - fitted.predict(fitted.trained)
                 total[fitted.trained] += fitted.pull(on_index, rows) * residual
         return total
+
+    def _shares(self) -> Floats:
+        weights = self.task.learner.sample.weights * self.task.usable
+        return weights / weights.sum()
+
+
+def stretched(chance: Floats, event: Floats, weights: Floats, least_slope: float = 1.0) -> Floats:
+    """Held-out chances, recalibrated by a logistic fit if they lie too close to their mean."""
+    odds = logit(np.clip(chance, *propensity_limits(0.001, event.mean(), "ate")))
+    design = with_intercept((odds - odds.mean())[:, None])
+    glm = fit_glm(design, event, logistic=True, weights=weights, penalty=1.0)
+    return glm.predict(design) if glm.coefficients[1] > least_slope else chance

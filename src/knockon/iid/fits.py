@@ -170,7 +170,7 @@ def _as_differences(effects: ModelledEffects, panel: Panel) -> ModelledEffects:
 
 def _overlap(analysis: Analysis, method: Method) -> Overlap | None:
     sample = analysis.sample
-    if not ((analysis.arm == 0) | (analysis.arm == 1)).all():
+    if not analysis.binary:
         return None
     estimand = "overlap" if method.name == PARTIAL else method.estimand
     known = analysis.treatment_model.is_design

@@ -10,6 +10,8 @@ from knockon.core.calls import recorded
 from knockon.core.columns import Table
 from knockon.core.effects import EXTRAPOLATED, SOUND, effect_table
 from knockon.core.glm import fit_glm, with_intercept
+from knockon.core.learners import LINEAR, Model
+from knockon.core.results import format_number
 from knockon.core.sample import Sample, Subset
 from knockon.core.scores import MEANINGS
 from knockon.core.variance import variance_rule
@@ -22,6 +24,7 @@ from knockon.iid.counts import (
     size_notes,
 )
 from knockon.iid.imputing import Imputation, Space
+from knockon.iid.learning import linear_design
 from knockon.iid.overlap import Overlap
 
 MOST_NEIGHBOURS = 100
@@ -45,6 +48,7 @@ def matching(
     estimand: str = "ate",
     neighbours: int = 1,
     adjust: bool = True,
+    outcome_model: str | list[str] = LINEAR,
     distance: str = "scaled",
     variance: str = "heteroskedastic",
     cluster: str | None = None,
@@ -60,6 +64,7 @@ def matching(
         estimand: "ate", "att" or "atc".
         neighbours: The number of matches for each unit.
         adjust: Whether a regression corrects for what difference remains between matches.
+        outcome_model: That regression: "linear" in the covariates, a list of columns or a formula.
         distance: "scaled", which divides each covariate by its standard deviation, or
             "mahalanobis".
         variance: "heteroskedastic" or "homoskedastic".
@@ -73,6 +78,9 @@ def matching(
     require_count("neighbours", neighbours, most=MOST_NEIGHBOURS)
     if cluster is not None and variance == "homoskedastic":
         raise OptionError("Clustered errors are never homoskedastic. Leave out `variance`.")
+    model = Model.parse(outcome_model, "outcome_model", LINEAR)
+    if not model.is_linear:
+        raise OptionError("Matching adjusts by least squares. Give `outcome_model` a formula.")
     sample = Sample.from_table(
         data,
         outcome=outcome,
@@ -92,6 +100,8 @@ def matching(
 
     target = overlap.target / overlap.target.sum()
     space = Space.of(_coordinates(design[:, 1:], distance), n_jobs)
+    if model != Model(LINEAR):
+        design = linear_design(model, sample)
     usable = sample.observed & (sample.weights > 0)
     control, exposed = (
         Imputation(
@@ -111,7 +121,9 @@ def matching(
 
     notes = overlap.notes() + category_notes(sample, arm, estimand)
     notes += size_notes(sample, arm, outcome_weights)
-    if not adjust:
+    if adjust:
+        notes += _curvature_notes(control, exposed, design, np.sqrt(squared_error))
+    else:
         notes.append(
             "Without `adjust`, inexact matches leave a bias that the interval does not allow for."
         )
@@ -162,6 +174,24 @@ def _abadie_imbens(
     else:
         reused = sum(arm.reuse() @ arm.noise() for arm in arms)
     return float(target**2 @ deviations**2 + reused)
+
+
+def _curvature_notes(
+    control: Imputation, exposed: Imputation, design: Floats, error: float
+) -> list[str]:
+    """A straight adjustment leaves the bias of a curved outcome. See what squares would change."""
+    wide = [j for j, values in enumerate(design.T) if len(np.unique(values[:1000])) > 2]
+    curved, shift = np.column_stack([design, design[:, wide] ** 2]), 0.0
+    for sign, arm in ((1, exposed), (-1, control)):
+        if wide and np.count_nonzero(arm.usage) > 5 * curved.shape[1]:
+            glm = fit_glm(curved, arm.outcome, logistic=False, weights=arm.usage)
+            shift += sign * (arm.need - arm.usage) @ (glm.predict(curved) - arm.adjustment[0])
+    if abs(shift) <= error / 2:
+        return []
+    return [
+        f"Adjusting for squares too would move the estimate by {format_number(shift)}, a bias that "
+        "the interval does not allow for. Give `outcome_model` a formula with curved terms."
+    ]
 
 
 def _influence(arm: Imputation, design: Floats) -> Floats:

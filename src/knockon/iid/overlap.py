@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logit
 
 from knockon.arrays import Flags, Floats
-from knockon.core.glm import fit_glm, with_intercept
+from knockon.core.glm import fit_glm
 from knockon.core.sample import Sample
 from knockon.core.scores import propensity_limits
 from knockon.errors import OverlapError
+from knockon.iid.crossfit import stretched
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,13 +43,9 @@ class Overlap:
         return cls(glm.predict(design), arm, arm_name, sample.weights * sample.subset, estimand)
 
     def calibrate(self) -> "Overlap":
-        """Undo the pull towards the mean by which a forest can hide that the arms are apart."""
-        low, high = propensity_limits(EXTREME / 10, self.arm.mean(), "ate")
-        odds = logit(np.clip(self.propensity, low, high))
-        design = with_intercept((odds - odds.mean())[:, None])
-        glm = fit_glm(design, self.arm, logistic=True, penalty=0.1)
-        timid = glm.coefficients[1] > _TIMID_SLOPE
-        return replace(self, calibrated=glm.predict(design)) if timid else self
+        """Judge by stretched propensities, if a learner's own hide how far apart the arms are."""
+        calibrated = stretched(self.propensity, self.arm, np.ones(len(self.arm)), _TIMID_SLOPE)
+        return self if calibrated is self.propensity else replace(self, calibrated=calibrated)
 
     def beyond(self, clip: float, *, as_fitted: bool = False) -> Flags:
         """The units whose propensity is so extreme that the other arm says little about them."""
@@ -98,7 +94,7 @@ class Overlap:
         if self.known:
             return []
         notes = []
-        for grade, limit, least in (("Poor", EXTREME, 0), ("Limited", STRAINED, 0.05)):
+        for grade, limit, least in (("Poor", EXTREME, 0), ("Limited", STRAINED, 0.1)):
             count = int(self.beyond(limit).sum())
             if count > least * np.count_nonzero(self.weights):
                 notes.append(
