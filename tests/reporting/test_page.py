@@ -1,6 +1,7 @@
 """A report holds all of a result, as text, and nothing from elsewhere."""
 
 import base64
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -100,3 +101,10 @@ def test_refusals_write_nothing(tmp_path):
     with pytest.raises(ko.DataError, match="Cannot write"):
         ko.report(effects(), path=tmp_path / "absent" / "a.html")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
+
+
+def test_a_long_table_is_whole_and_says_that_it_scrolls(tmp_path):
+    table = effect_table(["direct"] * 30, range(30), [1] * 30, level=0.9, group=range(30))
+    page = Page(ko.report(replace(effects(), _table=table), path=tmp_path / "a.html"))
+    assert page.tags.count("tr") == 31
+    assert "all 30 rows" in page.text
