@@ -19,6 +19,7 @@ from knockon.forest.checks import require_overlap, require_usable
 from knockon.trees.causal import SlopeForest
 from knockon.trees.ensemble import Ensemble
 from knockon.trees.growing import Settings, Training
+from knockon.trees.levels import LevelledForest
 from knockon.trees.regression import Forest
 
 DEFAULT_TREES = 2_000
@@ -138,10 +139,12 @@ def training_rows(sample: Sample) -> Training:
 
 def _regression(
     training: Training, target: Floats, settings: Settings, stream: int, n_jobs: int | None
-) -> Forest:
+) -> Forest | LevelledForest:
     trees = max(FEWEST_REGRESSION_TREES, settings.trees // 4)
     own = Settings(trees, candidates=settings.candidates, seed=settings.seed, stream=stream)
-    return Forest(Ensemble.grow(training, target, None, own, n_jobs))
+    forest = Forest(Ensemble.grow(training, target, None, own, n_jobs))
+    # Chances and variances must stay within their ranges, which only the plain forest ensures.
+    return LevelledForest.around(forest, target) if stream in (OUTCOME, BASELINE) else forest
 
 
 def _pool(training: Training, values: Floats) -> Floats:

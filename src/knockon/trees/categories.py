@@ -45,12 +45,16 @@ def _root_scores(values: Floats, causal: bool) -> Floats:
 def _noisy_means(levels: Ints, count: int, scores: Floats, rng: np.random.Generator) -> Floats:
     sizes = np.bincount(levels, minlength=count)
     sums = np.bincount(levels, scores, minlength=count)
-    rows, present = len(scores), int(np.count_nonzero(sizes))
-    # One-way analysis of variance, by moments.
-    explained = float(sums @ (sums / np.maximum(sizes, 1)))
-    within = max((rows - explained) / (rows - present), 1e-6) if rows > present else 1.0
-    between = (explained - (present - 1) * within) / max(rows - int(sizes @ sizes) / rows, 1.0)
-    between = max(between, 1e-9)
+    within, between = variance_components(sizes, sums)
     doubt = within / (within + sizes * between)
     shrunk = sums * doubt * between / within
     return shrunk + np.sqrt(between) * doubt**FADING * rng.standard_normal(count)
+
+
+def variance_components(sizes: Ints, sums: Floats) -> tuple[float, float]:
+    """The variance within and between levels, by moments, of centred scores of unit variance."""
+    rows, present = int(sizes.sum()), int(np.count_nonzero(sizes))
+    explained = float(sums @ (sums / np.maximum(sizes, 1)))
+    within = max((rows - explained) / (rows - present), 1e-6) if rows > present else 1.0
+    between = (explained - (present - 1) * within) / max(rows - int(sizes @ sizes) / rows, 1.0)
+    return within, max(between, 1e-9)
