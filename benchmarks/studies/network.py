@@ -61,7 +61,7 @@ def repeat(job, replications):
     return list(map_tasks(job, range(replications), prefer="processes"))
 
 
-def awkward_designs(replications=100):
+def awkward_designs(replications=400):
     simulation, households = simulate_on("Cai")
     ties, village = simulation.network.adjacency, households["village"].to_numpy()
 
@@ -74,7 +74,7 @@ def awkward_designs(replications=100):
         )
         return fit(draw, units=units, **WRONG, **options).tidy()
 
-    tables = repeat(by_village, replications // 4)
+    tables = repeat(by_village, replications)
     yield biases("villages randomised, model fitted", tables, simulation.truth)
     known = {"treatment_model": ko.ClusterRandomization("village", 0.5), "draws": 1000}
     tables = repeat(partial(by_village, **known, policy=1, baseline=0), replications)
@@ -148,8 +148,8 @@ def main():
         "Coverage of 95% intervals on real graphs, at default settings: the scaled process with a "
         "continuous outcome, shocks of sd 2, and 500 replications.",
         harness.markdown(list(coverage())),
-        "Bias, with its standard error, under a wrong outcome model on the Cai graph (100 "
-        "replications; 25 in the first row).",
+        "Bias, with its standard error, under a wrong outcome model on the Cai graph (400 "
+        "replications).",
         harness.markdown(list(awkward_designs())),
         "The overall effect of 0.6 against 0.3 on 2,000 units: the mean of 200 estimates, its "
         "standard error, and how often the interval covers the whole-network effect. Shared shocks "

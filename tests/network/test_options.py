@@ -110,7 +110,7 @@ def test_spillover_from_another_column(table, network):
 
 def test_subgroups_subsets_and_weights(table, network):
     fit = ko.aaipw(table, network, **ROLES)
-    check(fit.by_group("x"), [1, 6], [1, 2])
+    check(fit.by("x"), [1, 6], [1, 2])
     check(ko.aaipw(table, network, **ROLES, subset="x"), [1], 2)
     check(ko.aaipw(table.assign(w=1 + 2 * table["x"]), network, **ROLES, weights="w"), [1], 1.75)
 
@@ -155,11 +155,21 @@ def test_whole_villages_support_only_all_against_none(villages):
     fit = ko.aaipw(*villages, **ROLES, treatment_model=ko.ClusterRandomization("v", 0.5))
     assert list(fit.tidy()["status"]) == ["sound", "withheld", "withheld", "sound", "sound"]
     check(fit, [4], 2)
+    assert "the overall effect is" in fit.finding
     assert "120 clusters" in fit.facts["variance"]
     assert "policies 0 to 0.15 for untreated units" in fit.tidy()["reason"][1]
     unaware = ko.aaipw(*villages, **ROLES).tidy()
     assert (unaware["status"] == "withheld").all() and unaware["estimate"].isna().all()
     assert (ko.aaipw(*villages, **ROLES, extrapolate=True).tidy()["status"] == "extrapolated").all()
+
+
+def test_an_arm_that_rests_on_capped_weights_is_withheld(shared_data):
+    folder = shared_data("network/cai_insurance")
+    units, generator = pd.read_csv(folder / "units.csv"), np.random.default_rng(1)
+    treated = (generator.random(units["village"].max() + 1) < 0.5)[units["village"]]
+    table = units.assign(a=treated, x=generator.normal(size=len(units)), y=units["n_peers"])
+    fit = ko.aaipw(table, pd.read_csv(folder / "edges.csv"), **ROLES, policy=0.5)
+    assert (fit.tidy()["status"] == "withheld").all()
 
 
 def test_a_real_lack_of_overlap_is_an_error_and_a_rare_category_is_not(table, network, villages):

@@ -124,7 +124,7 @@ def command(
             estimator=estimator,
             extrapolate=extrapolate,
         )
-    companions = [*([fit.by_group(by)] if by else []), *([fit.curve()] if curve else [])]
+    companions = [*([fit.by(by)] if by else []), *([fit.curve()] if curve else [])]
     emit(fit, *companions, output_format=output_format, report=report)
 
 

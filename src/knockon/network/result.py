@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from knockon.core.effects import SOUND, Effects
+from knockon.core.effects import SOUND, WITHHELD, Effects
 from knockon.errors import OptionError, require_choice
 from knockon.network import diagnostics, summary
 from knockon.network.analysis import Analysis, tabulate
@@ -42,10 +42,10 @@ class NetworkEffects(Effects):
             effects, title="Effects across policies", call=self.call.then("curve", baseline)
         )
 
-    def by_group(self, name: str) -> "NetworkEffects":
+    def by(self, name: str) -> "NetworkEffects":
         """The effects averaged over each value of a column."""
         effects = network_effects(self._analysis, *self._policies, groups=name)
-        return replace(effects, title=f"Effects by {name}", call=self.call.then("by_group", name))
+        return replace(effects, title=f"Effects by {name}", call=self.call.then("by", name))
 
     def parts(self) -> pd.DataFrame:
         """The tidy table by both models, by the weights alone and by the outcome model alone."""
@@ -127,6 +127,9 @@ def network_effects(
         table.loc[unsound, "reason"] += f"; overall, {reach}"
     if simulation_error:
         facts["Monte Carlo error"] = f"at most {simulation_error:.1e}; chains converged"
+    # An experiment on whole clusters can speak only to the overall effect.
+    withheld = table.loc[table["status"] == WITHHELD, "term"]
+    separable = not {"direct", "spillover"} <= set(withheld) or "overall" in set(withheld)
     return NetworkEffects(
         title=analysis.title,
         facts=facts,
@@ -136,7 +139,7 @@ def network_effects(
         _table=table,
         level=analysis.level,
         outcome_name=estimator.exposure.setting.sample.outcome_name,
-        headline=("direct", "spillover"),
+        headline=("direct", "spillover") if separable else ("overall",),
         within_radius=network_effects(nearby, policies, baselines, groups) if nearby else None,
         _analysis=analysis,
         _policies=(policies, baselines),

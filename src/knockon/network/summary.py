@@ -13,7 +13,7 @@ from knockon.network.estimands import Arm, Estimand
 from knockon.network.estimator import Estimates, Estimator
 from knockon.network.policies import Policy
 from knockon.network.treatment import Propensity
-from knockon.network.weights import MIN_EFFECTIVE_UNITS, MIN_MEAN_WEIGHT
+from knockon.network.weights import MAX_CAPPED_SHARE, MIN_EFFECTIVE_UNITS, MIN_MEAN_WEIGHT
 
 POLICY_GRID = np.linspace(0, 1, 21).round(2)
 _SUSPECT_MEAN_WEIGHT = 1.5
@@ -73,6 +73,8 @@ def reason(estimator: Estimator, estimates: Estimates, estimand: Estimand) -> st
         if estimate.weights is None:
             empty = estimate.status == WITHHELD
             return f"no unit can be {label}" if empty else "a learner alone gives no valid interval"
+        if estimate.weights.capped_share > MAX_CAPPED_SHARE:
+            return f"capped weights carry {estimate.weights.capped_share:.0%} of the arm {label}"
         return (
             f"{estimate.weights.effective_units:.0f} effective units and mean weight "
             f"{estimate.weights.mean:.2f} for units {label}"
@@ -96,8 +98,8 @@ def support_notes(table: pd.DataFrame, support: pd.DataFrame) -> Iterator[str]:
     explanations = {
         WITHHELD: (
             f"Withheld: {{}}. A term needs {MIN_EFFECTIVE_UNITS} effective units and a mean weight "
-            f"of {MIN_MEAN_WEIGHT} in each arm. Choose another `policy` or `baseline`, or set "
-            "`extrapolate` to lean on the outcome model."
+            f"of {MIN_MEAN_WEIGHT} in each arm, most of it uncapped. Choose another `policy` or "
+            "`baseline`, or set `extrapolate` to use the outcome model."
         ),
         EXTRAPOLATED: "Extrapolated, so right only if the outcome model is: {}.",
         NO_INTERVAL: "From the learner alone, whose error is not known: {}.",

@@ -12,6 +12,7 @@ from knockon.network.treatment import FittedFactor
 
 MIN_EFFECTIVE_UNITS = 10
 MIN_MEAN_WEIGHT = 0.5
+MAX_CAPPED_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +23,15 @@ class ArmWeights:
     mean: float  # before normalising: the share of the policy that the data reach
 
     @property
+    def capped_share(self) -> float:
+        """Of all the weight. Capped units had exposures that the model all but rules out, so an
+        arm that rests on them can reach a high mean without resembling the policy."""
+        return float(self.values[self.capped].sum() / (self.values.sum() or 1))
+
+    @property
     def supported(self) -> bool:
-        return self.effective_units >= MIN_EFFECTIVE_UNITS and self.mean >= MIN_MEAN_WEIGHT
+        enough = self.effective_units >= MIN_EFFECTIVE_UNITS and self.mean >= MIN_MEAN_WEIGHT
+        return enough and self.capped_share <= MAX_CAPPED_SHARE
 
 
 @dataclass(frozen=True, eq=False)
