@@ -80,6 +80,7 @@ def test_a_curved_outcome_is_flagged_and_a_formula_mends_it(draw, roles):
     straight = ko.matching(table, **options)
     curved = ko.matching(table, **options, outcome_model="x1 + bend")
     assert "squares" in straight.notes[-1]
+    assert straight.tidy().conf_low[0] < 1 < straight.estimate - 2 * straight.std_error
     assert curved.notes == ()
     assert abs(curved.estimate - 1) < 2 * curved.std_error < straight.estimate - 1
     assert curved.outcome_weights @ table.y == pytest.approx(curved.estimate, rel=1e-9)

@@ -176,6 +176,7 @@ class Analysis:
             held_out=self.folds != 1,
             shrink=role == "response",  # missing outcomes are often too few for a plain fit
             logistic=not (self.least_squares and role == "outcome"),
+            by_level=role == "outcome",
         )
 
 

@@ -37,6 +37,7 @@ class Learner:
     held_out: bool = False  # whether it will predict rows that it has not seen
     shrink: bool = False  # whether a logistic model always gets a mild ridge penalty
     logistic: bool = True  # whether a linear model of a yes/no column is logistic
+    by_level: bool = False  # whether a forest restores its categories' means; not for chances
 
     @classmethod
     def prepare(cls, model: Model, sample: Sample, trees: int, n_jobs: int | None) -> "Learner":
@@ -61,6 +62,7 @@ class Learner:
             estimator = fit_estimator(self.model.learner, features, values, weights, seed)
             return _Estimator(estimator, self.features, rows, weights)
 
+        from knockon.trees.levels import LevelledForest
         from knockon.trees.regression import Forest
 
         clusters = self.sample.clusters
@@ -74,7 +76,8 @@ class Learner:
             seed=seed,
             n_jobs=self.n_jobs,
         )
-        return _Forest(forest, self.features, rows)
+        levelled = LevelledForest.around(forest, values) if self.by_level else forest
+        return _Forest(levelled, self.features, rows)
 
     def _fit_linear(self, design: Floats, values: Floats, weights: Floats, rows: Ints) -> "Linear":
         logistic = self.logistic and design.shape[1] > 1 and ((values == 0) | (values == 1)).all()

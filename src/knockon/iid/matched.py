@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from knockon.arrays import Floats
 from knockon.core.calls import recorded
@@ -121,9 +123,16 @@ def matching(
 
     notes = overlap.notes() + category_notes(sample, arm, estimand)
     notes += size_notes(sample, arm, outcome_weights)
-    if adjust:
-        notes += _curvature_notes(control, exposed, design, np.sqrt(squared_error))
+    error = float(np.sqrt(squared_error))
+    shift = _curvature(control, exposed, design) if adjust else 0.0
+    if abs(shift) <= error / 2:
+        shift = 0.0
     else:
+        notes.append(
+            f"Adjusting for squares too would move the estimate by {format_number(shift)}, so the "
+            "interval is stretched that far. Give `outcome_model` a formula with curved terms."
+        )
+    if not adjust:
         notes.append(
             "Without `adjust`, inexact matches leave a bias that the interval does not allow for."
         )
@@ -140,8 +149,8 @@ def matching(
         meanings={estimand: MEANINGS[estimand]},
         notes=(*notes, *results.missing_notes(sample)),
         assumptions=(results.UNCONFOUNDED, results.POSITIVITY, results.NO_INTERFERENCE),
-        _table=effect_table(
-            [estimand], estimate, np.sqrt(squared_error), level=level, dof=rule.dof, status=status
+        _table=_stretched(
+            estimand, estimate, error, shift, level=level, dof=rule.dof, status=status
         ),
         level=level,
         outcome_name=outcome,
@@ -176,9 +185,7 @@ def _abadie_imbens(
     return float(target**2 @ deviations**2 + reused)
 
 
-def _curvature_notes(
-    control: Imputation, exposed: Imputation, design: Floats, error: float
-) -> list[str]:
+def _curvature(control: Imputation, exposed: Imputation, design: Floats) -> float:
     """A straight adjustment leaves the bias of a curved outcome. See what squares would change."""
     wide = [j for j, values in enumerate(design.T) if len(np.unique(values[:1000])) > 2]
     curved, shift = np.column_stack([design, design[:, wide] ** 2]), 0.0
@@ -186,12 +193,17 @@ def _curvature_notes(
         if wide and np.count_nonzero(arm.usage) > 5 * curved.shape[1]:
             glm = fit_glm(curved, arm.outcome, logistic=False, weights=arm.usage)
             shift += sign * (arm.need - arm.usage) @ (glm.predict(curved) - arm.adjustment[0])
-    if abs(shift) <= error / 2:
-        return []
-    return [
-        f"Adjusting for squares too would move the estimate by {format_number(shift)}, a bias that "
-        "the interval does not allow for. Give `outcome_model` a formula with curved terms."
-    ]
+    return shift
+
+
+def _stretched(
+    term: str, estimate: float, error: float, shift: float, **options: Any
+) -> pd.DataFrame:
+    """The tidy row, with an interval that also holds the one around `estimate + shift`."""
+    both = effect_table([term] * 2, [estimate, estimate + shift], [error] * 2, **options)
+    p_value = both["p_value"].max() if estimate * (estimate + shift) > 0 else 1.0
+    low, high = both["conf_low"].min(), both["conf_high"].max()
+    return both.head(1).assign(conf_low=low, conf_high=high, p_value=p_value)
 
 
 def _influence(arm: Imputation, design: Floats) -> Floats:
