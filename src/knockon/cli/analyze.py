@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from knockon.cli import options
+from knockon.cli.inputs import read_ties
 from knockon.cli.output import emit, tell
 
 
@@ -42,6 +43,7 @@ def command(
     directed: options.Directed = False,
     drop_unknown: options.DropUnknown = False,
     sheet: options.Sheet = None,
+    edges_sheet: options.EdgesSheet = None,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     level: options.Level = 0.95,
@@ -55,7 +57,7 @@ def command(
     from knockon.core.files import check_outputs
     from knockon.design.effect import cluster_effect
     from knockon.design.known import with_outcomes
-    from knockon.tables import read_network, read_table
+    from knockon.tables import read_table
 
     check_outputs([report], [assignment, outcomes, edges])
     measured = [outcome, pre_outcome, denominator, weights, subset, *options.split(covariates)]
@@ -78,17 +80,10 @@ def command(
     for name in options.split(categorical):
         table[name] = column(table, name, "categorical").astype("category")
 
-    network = None
-    if edges is not None:
-        network = read_network(
-            edges,
-            source=source,
-            target=target,
-            weight=tie_weight,
-            directed=directed,
-            encoding=encoding,
-            decimal=decimal,
-        )
+    ends = {"source": source, "target": target, "weight": tie_weight, "directed": directed}
+    network = edges and read_ties(
+        edges, **ends, sheet=edges_sheet, encoding=encoding, decimal=decimal
+    )
     result = cluster_effect(
         table,
         outcome=outcome,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from knockon.cli import options
+from knockon.cli.inputs import read_ties, read_units
 from knockon.cli.output import emit, tell
 from knockon.errors import OptionError
 
@@ -50,6 +51,7 @@ def command(
     directed: options.Directed = False,
     drop_unknown: options.DropUnknown = False,
     sheet: options.Sheet = None,
+    edges_sheet: options.EdgesSheet = None,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     level: options.Level = 0.95,
@@ -62,7 +64,7 @@ def command(
     from knockon.core.files import check_outputs
     from knockon.design.clustering import causal_clustering
     from knockon.errors import require_choice, require_level
-    from knockon.tables import read_network, read_table, table_writer, write_table
+    from knockon.tables import table_writer, write_table
 
     check_outputs([output, report], [*edges, data])
     table_writer(output)
@@ -74,30 +76,13 @@ def command(
     require_choice("`stratify`", stratify, ("size", "pre_outcome", "none"))
     require_level(level)
 
+    reading: dict[str, Any] = {"encoding": encoding, "decimal": decimal}
     table = None
     if data is not None:
-        named = [name for name in (pre_outcome, susceptibility) if name]
-        labels = [name for name in (unit, clusters, *options.split(compare)) if name]
-        table = read_table(
-            data,
-            columns=named,
-            text_columns=labels,
-            sheet=sheet,
-            encoding=encoding,
-            decimal=decimal,
-        )
-    networks = [
-        read_network(
-            path,
-            source=source,
-            target=target,
-            weight=tie_weight,
-            directed=directed,
-            encoding=encoding,
-            decimal=decimal,
-        )
-        for path in edges
-    ]
+        labels = [unit, clusters, *options.split(compare)]
+        table = read_units(data, [pre_outcome, susceptibility], ids=labels, sheet=sheet, **reading)
+    ends = {"source": source, "target": target, "weight": tie_weight, "directed": directed}
+    networks = [read_ties(path, **ends, sheet=edges_sheet, **reading) for path in edges]
     design = causal_clustering(
         networks if len(networks) > 1 else networks[0],
         xi=_number_or_range(xi, "xi"),

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from knockon.cli import options
+from knockon.cli.inputs import model_columns, read_units
 from knockon.cli.output import emit, tell
 from knockon.errors import OptionError
 
@@ -29,6 +30,7 @@ def command(
     estimand: Annotated[str | None, Option(help="ate (the default), att, atc or overlap.")] = None,
     outcome_model: options.NuisanceModel = None,
     treatment_model: options.NuisanceModel = None,
+    design: options.KnownDesign = None,
     folds: Annotated[
         str | None, Option(help="Folds for cross-fitting: 5 by default, 1 for none, or a column.")
     ] = None,
@@ -73,9 +75,8 @@ def command(
 ) -> None:
     """Estimate an average effect by AIPW, weighting, regression, matching or differences."""
     import knockon
-    from knockon.core.columns import column
     from knockon.core.files import check_outputs
-    from knockon.tables import read_table, table_writer, write_table
+    from knockon.tables import table_writer, write_table
 
     check_outputs([report, outcome_weights], [data])
     if outcome_weights is not None:
@@ -85,7 +86,7 @@ def command(
     settings: dict[str, Any] = {
         "estimand": estimand,
         "outcome_model": options.model(outcome_model),
-        "treatment_model": options.model(treatment_model),
+        "treatment_model": options.treatment_model(treatment_model, design),
         "folds": int(folds) if folds and folds.lstrip("-").isdigit() else folds,
         "repeats": repeats,
         "normalize": normalize,
@@ -105,22 +106,13 @@ def command(
         "n_jobs": n_jobs,
     }
     name = _fit_settings(method.value, time, settings)
-    names, categories = options.split(covariates), options.split(categorical)
-    named = [outcome, treatment, *names, *categories, instrument, weights, subset, by, time]
-    for model in ("outcome_model", "treatment_model"):
-        named += settings[model] if isinstance(settings.get(model), list) else []
-    table = read_table(
-        data,
-        columns=list(filter(None, named)),
-        text_columns=list(filter(None, [unit, cluster])),
-        sheet=sheet,
-        encoding=encoding,
-        decimal=decimal,
-    )
+    names = options.split(covariates)
+    models = model_columns(settings.get("outcome_model"), settings.get("treatment_model"))
+    named = [outcome, treatment, names, instrument, weights, subset, by, time, models]
+    reading = {"sheet": sheet, "encoding": encoding, "decimal": decimal}
+    table = read_units(data, named, ids=[unit, cluster], categorical=categorical, **reading)
     if outcome_weights is not None and "outcome_weight" in table:
         raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")
-    for category in categories:
-        table[category] = column(table, category, "categorical").astype("category")
 
     roles = {"outcome": outcome, "treatment": treatment, "covariates": names}
     fit = getattr(knockon, name)(table, **roles, **settings)

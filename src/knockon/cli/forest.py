@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from knockon.cli import options
+from knockon.cli.inputs import read_units
 from knockon.cli.output import emit, tell
 from knockon.errors import OptionError
 
@@ -58,11 +59,10 @@ def command(
     report: options.Report = None,
 ) -> None:
     """Estimate how an effect varies from unit to unit."""
-    from knockon.core.columns import column
     from knockon.core.files import check_outputs
     from knockon.forest.causal import causal_forest
     from knockon.forest.differences import did_forest
-    from knockon.tables import read_table, table_writer
+    from knockon.tables import table_writer
 
     check_outputs([output, save, report], [data, load])
     if output is not None:
@@ -82,11 +82,8 @@ def command(
         raise OptionError("`periods` needs `time`, `time` needs `unit`, and `bins` needs `by`.")
 
     extras = [*filter(None, [by]), *options.split(project)]
-    names = [outcome, treatment, *options.split(covariates), *extras]
-    ids = [name for name in (unit, cluster) if name]
-    table = read_table(data, columns=names, text_columns=ids, **reading)
-    for name in options.split(categorical):
-        table[name] = column(table, name, "categorical").astype("category")
+    named = [outcome, treatment, options.split(covariates), extras, weights, subset, time]
+    table = read_units(data, named, ids=[unit, cluster], categorical=categorical, **reading)
     settings: dict[str, Any] = {
         "outcome": outcome,
         "treatment": treatment,
@@ -104,8 +101,6 @@ def command(
         "seed": seed,
         "n_jobs": n_jobs,
     }
-    for name in extras:
-        column(table, name, "subgroup or projection")
     fit: CausalForest
     companions: list[Result] = []
     if time is None:

@@ -1,4 +1,4 @@
-"""Reading the table that a command works on."""
+"""Reading the table and the ties that a command works on."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +8,8 @@ from knockon.cli.options import split
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from knockon.core.graph import Network
 
 
 def read_units(
@@ -25,6 +27,13 @@ def read_units(
     names = [name for group in nested for name in group if name]
     table = read_table(path, columns=names, text_columns=[*filter(None, ids)], **reading)
     return table.astype(dict.fromkeys(split(categorical), "category"))
+
+
+def read_ties(path: Path, **reading: Any) -> "Network":
+    from knockon.tables import read_network
+
+    reading["target"] = split(reading["target"]) or None
+    return read_network(path, **reading)
 
 
 def model_columns(*models: Any) -> list[str]:

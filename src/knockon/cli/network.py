@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from knockon.cli import options
-from knockon.cli.inputs import model_columns, read_units
+from knockon.cli.inputs import model_columns, read_ties, read_units
 from knockon.cli.output import emit
 from knockon.errors import OptionError, require_choice
 
@@ -62,7 +62,7 @@ def command(
     directed: options.Directed = False,
     drop_unknown: options.DropUnknown = False,
     sheet: options.Sheet = None,
-    edges_sheet: Annotated[str | None, Option(help="The sheet of the ties.")] = None,
+    edges_sheet: options.EdgesSheet = None,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     level: options.Level = 0.95,
@@ -92,8 +92,8 @@ def command(
     table = read_units(
         data, named, ids=[unit, cluster], categorical=categorical, sheet=sheet, **reading
     )
-    ends = {"source": source, "target": options.split(target) or None, "weight": tie_weight}
-    network = ko.read_network(edges, **ends, directed=directed, sheet=edges_sheet, **reading)
+    ends = {"source": source, "target": target, "weight": tie_weight, "directed": directed}
+    network = read_ties(edges, **ends, sheet=edges_sheet, **reading)
     settings |= {
         "unit": unit,
         "treated": treated,

@@ -37,8 +37,9 @@ _DESIGNS = "bernoulli:0.5, bernoulli:COLUMN, complete, stratified:COLUMN or clus
 KnownDesign = Annotated[str | None, Option(help=f"How an experiment was randomised: {_DESIGNS}.")]
 
 Edges = Annotated[Path, Option(help="The ties: an edge list, or columns friend1, friend2, ...")]
+EdgesSheet = Annotated[str | None, Option(help="The sheet of the ties, in an Excel file.")]
 Source = Annotated[str | None, Option(help="The column of each tie's first end.")]
-Target = Annotated[str | None, Option(help="The column of each tie's second end.")]
+Target = Annotated[str | None, Option(help="The column of each tie's second end, or several.")]
 TieWeight = Annotated[str | None, Option(help="The column of tie weights.")]
 Directed = Annotated[
     bool, Option("--directed", help="A tie lets the target affect the source, and not back.")

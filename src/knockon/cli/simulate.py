@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from knockon.cli import options
+from knockon.cli.inputs import read_ties
 from knockon.cli.output import tell
 from knockon.errors import OptionError
 
@@ -40,7 +41,7 @@ def command(
             f"{str(folder)!r} already has units.csv or ties.csv. Name another folder, or set "
             "`overwrite`."
         )
-    network = edges and ko.read_network(edges, source=source, target=target, encoding=encoding)
+    network = edges and read_ties(edges, source=source, target=target, encoding=encoding)
     graph: dict[str, Any] = {"n": n, "ties": ties, "max_degree": max_degree or None, "seed": seed}
     simulation = ko.simulate(
         network,

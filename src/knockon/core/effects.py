@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from knockon.core.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from knockon.core.panel import Panel
 
 SOUND = "sound"
 WITHHELD = "withheld"
@@ -131,16 +134,24 @@ class WeightedEffects(Effects):
     sample: Sample  # in the order of the user's table
     method: str  # a short name for legends, such as "AIPW"
     estimand: str
+    _panel: "Panel | None" = None  # if the outcomes are changes
 
     @property
     def outcome_weights(self) -> Floats:
         """One for each row of the table, such that `weights @ outcome` is the estimate."""
-        raise NotImplementedError
+        return self.unit_weights if self._panel is None else self._panel.spread(self._weights)
 
     @property
     def unit_weights(self) -> Floats:
         """The weights on `sample.outcome`. They differ only where a table's rows are not units."""
-        return self.outcome_weights
+        return self._weights.copy()
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self._find_weights()
+
+    def _find_weights(self) -> Floats:
+        raise NotImplementedError
 
 
 def _interval(row: Any) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import pandas as pd
 
 from knockon.arrays import Flags, Floats
 from knockon.core.effects import WeightedEffects, effect_table
-from knockon.core.panel import Panel
 from knockon.errors import DataError, OverlapError
 from knockon.forest.averages import meaning, summarise, tabulate
 from knockon.forest.model import Model
@@ -22,18 +21,8 @@ METHOD = "Causal forest"
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ForestEffect(WeightedEffects):
     _weigh: Callable[[], Floats] | None  # None if the estimate is withheld
-    _panel: Panel | None
 
-    @property
-    def unit_weights(self) -> Floats:
-        return self._weights.copy()
-
-    @property
-    def outcome_weights(self) -> Floats:
-        return self.unit_weights if self._panel is None else self._panel.spread(self._weights)
-
-    @cached_property
-    def _weights(self) -> Floats:
+    def _find_weights(self) -> Floats:
         if self._weigh is None:
             raise OverlapError("The estimate is withheld, so it has no outcome weights.")
         return self._weigh()

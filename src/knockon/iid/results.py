@@ -1,14 +1,12 @@
 """What every estimator of this family returns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from knockon.arrays import Floats
 from knockon.core.effects import WeightedEffects
-from knockon.core.panel import Panel
 from knockon.core.sample import Sample
 from knockon.errors import OptionError
 from knockon.iid.overlap import Overlap
@@ -29,7 +27,6 @@ class AdjustedEffects(WeightedEffects):
     """An effect adjusted for covariates. Its weights are those of the table's first row."""
 
     _overlap: Overlap | None  # None for a continuous treatment
-    _panel: Panel | None = None
 
     @property
     def estimate(self) -> float:
@@ -38,14 +35,6 @@ class AdjustedEffects(WeightedEffects):
     @property
     def std_error(self) -> float:
         return float(self._table["std_error"].iloc[0])
-
-    @property
-    def unit_weights(self) -> Floats:
-        return self._weights.copy()
-
-    @property
-    def outcome_weights(self) -> Floats:
-        return self.unit_weights if self._panel is None else self._panel.spread(self._weights)
 
     @property
     def propensity(self) -> Floats:
@@ -61,13 +50,6 @@ class AdjustedEffects(WeightedEffects):
         if self._overlap is not None and np.ptp(self._overlap.propensity) > 0:
             figures["Overlap"] = self.plot_overlap()
         return figures
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return self._find_weights()
-
-    def _find_weights(self) -> Floats:
-        raise NotImplementedError
 
     def _binary_overlap(self) -> Overlap:
         if self._overlap is None:
