@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+SCRIPTS = ROOT / "benchmarks" / "peers"  # these run in the peers' environments
 DATA = Path(os.environ.get("KNOCKON_DATA", ROOT.parent / "shared" / "data"))
 PEERS = Path(os.environ.get("KNOCKON_PEERS", Path.home() / ".cache" / "knockon-peers"))
 

@@ -44,7 +44,7 @@ def against_partitioners():
     with tempfile.TemporaryDirectory() as folder:
         ties = Path(folder) / "ties.npy"
         np.save(ties, network.edges().to_numpy())
-        peers = harness.run_json(python, Path(__file__).with_name("design_peers.py"), ties, XI)
+        peers = harness.run_json(python, harness.SCRIPTS / "clustering.py", ties, XI)
     alone, taken = timed(lambda: ko.causal_clustering(network, xi=XI, n_jobs=1))
     return [
         first,

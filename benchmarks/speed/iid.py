@@ -16,7 +16,6 @@ from benchmarks.harness import best_time, markdown, run_json, seconds
 from benchmarks.studies.iid import PENSION
 from knockon.parallel import worker_count
 
-HERE = Path(__file__).parent
 PENSION_FILE = harness.DATA / "iid" / "pension" / "pension.csv"
 ROLES = {"outcome": "y", "treatment": "d", "covariates": [f"x{j}" for j in range(10)]}
 
@@ -57,7 +56,9 @@ def linear_row(rows, repeats):
     python, table = harness.peer_python("doubleml", "doubleml==0.11.4"), simulated(rows)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "table.npz"), **table)
-        peer = run_json(python, HERE / "iid_peer.py", Path(folder, "table.npz"), repeats)
+        peer = run_json(
+            python, harness.SCRIPTS / "double_ml.py", Path(folder, "table.npz"), repeats
+        )
     job = partial(ko.aipw, table, **ROLES, outcome_model="linear", treatment_model="linear")
     estimates = job().estimate, peer["estimate"]
     name = f"AIPW, linear models, {rows:,} rows"
@@ -66,7 +67,7 @@ def linear_row(rows, repeats):
 
 def main():
     threads = worker_count(None)
-    peers = run_json(harness.peer_rscript(), HERE / "iid_peers.R", PENSION_FILE, threads)
+    peers = run_json(harness.peer_rscript(), harness.SCRIPTS / "iid.R", PENSION_FILE, threads)
     ours = run_json(sys.executable, "-m", "benchmarks.speed.iid", "pension")
     match = partial(ko.matching, pd.read_csv(PENSION_FILE), **PENSION)
     forest_estimates = ours["estimate"], peers["forests_estimate"]

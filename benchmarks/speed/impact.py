@@ -9,6 +9,7 @@ import pandas as pd
 
 import knockon as ko
 from benchmarks.harness import (
+    SCRIPTS,
     best_time,
     markdown,
     peak_megabytes,
@@ -40,7 +41,7 @@ def fit(data, season, model, n_jobs=None):
 
 def against_peer():
     python, rows = peer_python("bsts-causalimpact", "bsts-causalimpact==1.7.0"), []
-    script = Path(__file__).with_name("impact_peer.py")
+    script = SCRIPTS / "bsts.py"
     for name, (length, controls, season, repeats) in CASES.items():
         data = series(length, controls, season)
         with tempfile.TemporaryDirectory() as folder:

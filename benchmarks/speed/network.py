@@ -16,36 +16,7 @@ import knockon as ko
 from benchmarks import harness
 from benchmarks.harness import DATA, best_time, seconds
 
-MOSSSPIDER = """
-import json, sys, time, warnings
-import networkx as nx, pandas as pd
-from mossspider import NetworkTMLE
-warnings.simplefilter("ignore")
-units, ties = pd.read_csv(sys.argv[1]), pd.read_csv(sys.argv[2])
-def job():
-    started = time.perf_counter()
-    graph = nx.from_pandas_edgelist(ties)
-    nx.set_node_attributes(graph, units.set_index("id").to_dict("index"))
-    terms = "x1 + x2 + x3 + x1_sum + x2_sum + x3_sum + degree"
-    fit = NetworkTMLE(graph, exposure="treated", outcome="outcome")
-    fit.exposure_model(terms)
-    fit.exposure_map_model("treated + " + terms, measure="sum", distribution="poisson")
-    fit.outcome_model("treated + treated_sum + " + terms)
-    fit.fit(p=0.7, seed=0)
-    return time.perf_counter() - started
-print(json.dumps(min(job(), job())))
-"""
 MOSSSPIDER_PINS = ["networkx==2.8.8", "numpy<2", "pandas<2", "scipy<1.12", "statsmodels<0.15"]
-
-NETWORKINFERENCE = """
-import json, sys, time
-import networkx as nx, networkinference as ni, pandas as pd
-values, ties = pd.read_csv(sys.argv[1])["outcome"].to_numpy(), pd.read_csv(sys.argv[2])
-graph = nx.from_pandas_edgelist(ties)
-started = time.perf_counter()
-variance = ni.core.network_hac(values, graph, b=2)
-print(json.dumps([time.perf_counter() - started, float(variance)]))
-"""
 
 
 def run_peer(python, script, simulation):
@@ -53,7 +24,7 @@ def run_peer(python, script, simulation):
         paths = Path(folder, "units.csv"), Path(folder, "ties.csv")
         simulation.units.to_csv(paths[0], index=False)
         simulation.edges.to_csv(paths[1], index=False)
-        return harness.run_json(python, "-c", script, *paths)
+        return harness.run_json(python, harness.SCRIPTS / script, *paths)
 
 
 def row(job, ours, peer="", theirs=None):
@@ -74,7 +45,7 @@ def fit_time(simulation, estimator=ko.aaipw, repeats=3, **options):
 def beside_mossspider():
     simulation = ko.simulate()
     python = harness.peer_python("mossspider", "mossspider", "matplotlib<3.9", *MOSSSPIDER_PINS)
-    theirs = run_peer(python, MOSSSPIDER, simulation)
+    theirs = run_peer(python, "network_tmle.py", simulation)
     ours = fit_time(simulation, repeats=20, policy=0.7)
     return row("`aaipw`, 800 units, five terms", ours, "mossspider, one term", theirs)
 
@@ -82,7 +53,7 @@ def beside_mossspider():
 def beside_networkinference():
     simulation = ko.simulate(n=8000, ties=3, max_degree=10, outcome="continuous")
     python = harness.peer_python("networkinference", "networkinference")
-    theirs, variance = run_peer(python, NETWORKINFERENCE, simulation)
+    theirs, variance = run_peer(python, "network_hac.py", simulation)
     values = simulation.units[["outcome"]].to_numpy()
     rule = ko.NetworkHAC(bandwidth=2).on(simulation.network.adjacency)
     np.testing.assert_allclose(rule.variance(values - values.mean()) / 8000, variance, rtol=1e-10)
