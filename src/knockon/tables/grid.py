@@ -75,6 +75,12 @@ def trimmed(cells: Cells) -> Cells:
     return pc.utf8_trim_whitespace(cells)
 
 
+def only_where(mask: pa.ChunkedArray, cells: Cells) -> Cells:
+    """The cells, with the others missing."""
+    # Given a single null in place of a column of them, older Arrow releases corrupt sliced text.
+    return pc.if_else(mask, cells, pa.nulls(len(cells), cells.type))
+
+
 def flags(mask: pa.ChunkedArray) -> Flags:
     return np.array(mask.fill_null(False), dtype=bool)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from knockon.arrays import Flags, Floats
 from knockon.errors import DataError
 from knockon.tables import numerals
-from knockon.tables.grid import Cells, Grid, all_match, flags, matching, note
+from knockon.tables.grid import Cells, Grid, all_match, flags, matching, note, only_where
 from knockon.tables.header import is_comment, is_number
 
 _SUMMARY = (
@@ -83,7 +83,7 @@ def _readings(cells: Cells) -> list[Floats]:
     if (plain := numerals.plain_numbers(cells)) is not None:
         return [plain.to_numpy()]
     return [
-        numerals.parse(pc.if_else(matching(cells, pattern), cells, None), mark)
+        numerals.parse(only_where(matching(cells, pattern), cells), mark)
         .cast(pa.float64(), safe=False)
         .to_numpy()
         for mark, pattern in numerals.PATTERNS.items()

@@ -13,7 +13,7 @@ from knockon.errors import DataError
 from knockon.parallel import map_chunks
 from knockon.tables import numerals
 from knockon.tables.formulas import unguarded
-from knockon.tables.grid import Cells, Grid, all_match, flags, matching, note
+from knockon.tables.grid import Cells, Grid, all_match, flags, matching, note, only_where
 
 # 'None' and '-' can be answers, so they mean missing only among numbers.
 MISSING = [
@@ -229,4 +229,4 @@ def _blanked(cells: Cells, words: list[str]) -> Cells:
     if not words:
         return cells
     missing = pc.is_in(cells, pa.array(words))
-    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+    return only_where(pc.invert(missing), cells) if pc.any(missing).as_py() else cells
