@@ -69,6 +69,18 @@ def test_missing_values_are_filled_and_flagged():
     }
 
 
+def test_ids_may_be_arrow_floats():
+    assert list(sample_of(TABLE.astype({"id": "double[pyarrow]"})).ids) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[us]", "date32[pyarrow]"])
+def test_a_date_is_a_count_of_days_however_distant(dtype):
+    dates = np.array(["1600-01-01", "1970-01-02", "2024-01-31", "9999-12-31"], "datetime64[D]")
+    table = TABLE.assign(born=pd.Series(dates.tolist(), dtype=dtype))
+    days = sample_of(table, covariates=["born"]).covariates.values[:, 0]
+    assert list(days) == list(dates.astype(int))
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.csv"
     path.write_text("old")

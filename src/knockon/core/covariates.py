@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.core.columns import column, numbers
@@ -179,7 +180,9 @@ def _encode(series: pd.Series, levels: tuple[str, ...] | None) -> Floats:
         position = {level: code for code, level in enumerate(levels)}
         return np.array([*(position.get(_label(v), np.nan) for v in distinct), np.nan])[codes]
     if series.dtype.kind == "M":
-        series = series - pd.Timestamp(0, tz=series.dt.tz)
+        # Arrow casts every kind of date, and stays clear of nanoseconds, which end in 2262.
+        instants = np.asarray(pa.array(series).cast(pa.timestamp("us"), safe=False))
+        return (instants - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     if series.dtype.kind == "m":
         series = series / pd.Timedelta(days=1)
     return numbers(series, "covariate")

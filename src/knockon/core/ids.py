@@ -52,7 +52,7 @@ def _canonical(values: pd.Series) -> pd.Series:
                 f"The ids in column {values.name!r} are too long for floating-point numbers and "
                 "have lost digits. Read the column as text."
             )
-        if (values % 1 == 0).all():
+        if (values.astype(float) % 1 == 0).all():
             return values.astype(np.int64)
     text = values.astype("string[pyarrow]").str.strip()
     if text.str.contains(".", regex=False).any():
