@@ -13,6 +13,7 @@ import pandas as pd
 from knockon.core.calls import Call
 from knockon.core.covariates import Coding, Covariates
 from knockon.core.files import replacing
+from knockon.core.ids import unique_ids
 from knockon.core.panel import Panel
 from knockon.core.sample import Sample
 from knockon.errors import DataError
@@ -129,5 +130,5 @@ def _sample(header: dict[str, Any], arrays: Mapping[str, Any]) -> Sample:
         weights=arrays["weights"],
         subset=arrays["subset"],
         clusters=arrays.get("clusters"),
-        ids=pd.Index(**header["ids"]) if "ids" in header else None,
+        ids=unique_ids(pd.Series(**header["ids"])) if "ids" in header else None,
     )
