@@ -157,10 +157,10 @@ def _newton(
         mean = expit(index)
         score = design.T @ (weights * (target - mean)) - ridge * coefficients
         curvature = weights * np.maximum(mean * (1 - mean), 1e-12)
-        inverse = _invert(weighted_gram(design, curvature) + np.diag(ridge), kept)
-        step = inverse @ score
+        information = weighted_gram(design, curvature) + np.diag(ridge)
+        step = _solve(information, kept, score[:, None])[:, 0]
         if score @ step < tolerance:
-            return Glm(coefficients + step, inverse, logistic=True)
+            return Glm(coefficients + step, _invert(information, kept), logistic=True)
         for _ in range(40):
             index = design @ (coefficients + step)
             reached = loss(index, coefficients + step)
@@ -175,9 +175,14 @@ def _newton(
 
 
 def _invert(information: Floats, kept: Ints) -> Floats:
-    block = np.ix_(kept, kept)
-    scale = np.sqrt(np.diag(information)[kept])
-    scales = np.outer(scale, scale)
-    inverse = np.zeros_like(information)
-    inverse[block] = np.linalg.inv(information[block] / scales + 1e-14 * np.eye(len(kept))) / scales
-    return inverse
+    return _solve(information, kept, np.eye(len(information)))
+
+
+def _solve(information: Floats, kept: Ints, right: Floats) -> Floats:
+    """Solve in the kept columns, scaled to a unit diagonal, and give zero for the others."""
+    scale = np.sqrt(np.diag(information)[kept])[:, None]
+    scaled = information[kept][:, kept] / (scale * scale.T)
+    np.fill_diagonal(scaled, 1 + 1e-14)
+    solution = np.zeros(right.shape)
+    solution[kept] = np.linalg.solve(scaled, right[kept] / scale) / scale
+    return solution

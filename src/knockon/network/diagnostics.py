@@ -23,7 +23,7 @@ CAPTIONS = {
     "bandwidth": "Standard errors by bandwidth",
 }
 _SHARE_BINS = np.linspace(-0.05, 1.05, 12)
-_MAX_PAIRS = 2e9  # bounds the time that looking past the bandwidth may take
+_MAX_PAIRS = 2e8  # bounds the time that looking past the bandwidth may take
 
 
 def available(estimator: Estimator) -> list[str]:
