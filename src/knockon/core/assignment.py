@@ -15,6 +15,8 @@ from knockon.errors import DataError, OptionError, listing
 
 Draw: TypeAlias = Callable[[np.random.Generator], Flags]
 
+_IMPLAUSIBLE = 6  # standard deviations of the number treated
+
 
 class Design(ABC):
     """A randomisation that can be run again. Pass one as `treatment_model`."""
@@ -47,6 +49,19 @@ class Bernoulli(Design):
             _require_chance(self.probability)
 
     def probabilities(self, sample: Sample) -> Floats:
+        chance = self._stated(sample)
+        surplus, variance = (sample.treatment - chance).sum(), chance @ (1 - chance)
+        # The extra unit allows for the long tail of a small count.
+        if abs(surplus) > _IMPLAUSIBLE * (np.sqrt(variance) + 1):
+            raise DataError(
+                f"The design would treat about {chance.mean():.1%} of the units, but "
+                f"{sample.treatment.mean():.1%} were treated, which chance cannot explain. Check "
+                "the probability and whether rows were lost. Complete randomisation takes the "
+                "share from the data."
+            )
+        return chance
+
+    def _stated(self, sample: Sample) -> Floats:
         if not isinstance(self.probability, str):
             return np.full(len(sample), float(self.probability))
         series = column(sample.frame, self.probability, "probability")

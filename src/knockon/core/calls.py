@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
+from knockon.errors import OptionError, suggestion
 from knockon.version import __version__
 
 P = ParamSpec("P")
@@ -27,9 +28,14 @@ class Call:
 def recorded(function: Callable[P, R]) -> Callable[P, R]:
     """Decorate a public function that returns a Result, to fill in the result's `call`."""
     signature = inspect.signature(function)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        for name in kwargs:
+            if name not in signature.parameters and not takes_any:
+                hint = suggestion(name, signature.parameters)
+                raise OptionError(f"{function.__name__} has no option {name!r}. {hint}")
         result = function(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
         parts = []

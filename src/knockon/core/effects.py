@@ -75,9 +75,12 @@ class Effects(Result):
         table = self._table.assign(label=self._labels())
         if self.headline:
             table = table[table["term"].isin(self.headline)]
-        if len(table) > _ROWS_IN_FINDING and (table["status"] == SOUND).any():
-            table = table[table["status"] == SOUND]
-        phrases = [self._phrase(row) for row in table.head(_ROWS_IN_FINDING).itertuples()]
+        phrases = []
+        for _, rows in table.groupby("term", sort=False):
+            if len(rows) > 1 and len(table) > _ROWS_IN_FINDING:
+                phrases += self._summary(rows)
+            else:
+                phrases += map(self._phrase, rows.itertuples())
         return f"On {self.outcome_name}, {'; '.join(phrases)}."
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -107,17 +110,42 @@ class Effects(Result):
         labels = []
         for row in self._table.to_dict("records"):
             keys = [
-                _key_text(row[key]) if key == "group" else f"{key} {_key_text(row[key])}"
+                row[key]
+                if key == "group" and isinstance(row[key], str)
+                else f"{key} {_key_text(row[key])}"
                 for key in self._keys()
                 if _key_text(row[key])
             ]
             labels.append(row["term"] + (f" ({', '.join(keys)})" if keys else ""))
         return labels
 
+    def _summary(self, rows: pd.DataFrame) -> list[str]:
+        """One term's many rows: the whole population if it is there, then the range of the rest."""
+        phrases = []
+        if "group" in rows and rows["group"].iloc[0] == "all":
+            phrases, rows = [self._phrase(next(rows.itertuples()))], rows.iloc[1:]
+        # A policy against itself is zero by definition, and no estimate.
+        rows = rows[(rows["estimate"] != 0) | (rows["std_error"] != 0)]
+        given = rows.dropna(subset="estimate").sort_values("estimate", kind="stable")
+        if len(rows) <= 1:
+            return [*phrases, *map(self._phrase, rows.itertuples())]
+        subject = _subject(rows["term"].iloc[0])
+        if given.empty:
+            return [*phrases, f"{subject} is withheld in all {len(rows)} rows"]
+        ends = dict.fromkeys(
+            format_number(row.estimate, row.std_error) + row.label.removeprefix(row.term)
+            for row in given.iloc[[0, -1]].itertuples()
+        )
+        counts = rows["status"].value_counts().drop(SOUND, errors="ignore")
+        clear = (given["conf_low"] > 0) | (given["conf_high"] < 0)
+        intervals = given["conf_low"].count()
+        details = [f"{clear.sum()} of {intervals} intervals clear of zero"] * bool(intervals)
+        details += [f"{count} {status}" for status, count in counts.items()]
+        span = ("runs from " if len(ends) > 1 else "is ") + " to ".join(ends)
+        return [*phrases, f"{subject} {span}, with {' and '.join(details)}"]
+
     def _phrase(self, row: Any) -> str:
-        name = row.term.upper() if row.term in ("ate", "att", "atc", "late") else row.term
-        noun = " effect" if name == row.term and name not in ("mean", "effect", "contrast") else ""
-        subject = f"the {name}{noun}{row.label.removeprefix(row.term)}"
+        subject = _subject(row.term) + row.label.removeprefix(row.term)
         if row.status == WITHHELD:
             return f"{subject} is withheld for lack of support"
         interval = _interval(row)
@@ -152,6 +180,12 @@ class WeightedEffects(Effects):
 
     def _find_weights(self) -> Floats:
         raise NotImplementedError
+
+
+def _subject(term: str) -> str:
+    if term in ("ate", "att", "atc", "late"):
+        return f"the {term.upper()}"
+    return f"the {term}" if term in ("mean", "effect", "contrast") else f"the {term} effect"
 
 
 def _interval(row: Any) -> str:

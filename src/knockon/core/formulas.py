@@ -13,6 +13,7 @@ from knockon.core.covariates import MISSING, Covariates, Features, centre_and_sc
 from knockon.errors import DataError, OptionError, listing, suggestion
 
 _NAME = re.compile(r"`([^`]+)`|([^\W\d][\w.]*)")
+_LONE_DOT = re.compile(r"(?<![^\s+*:(-])\.(?![\w.])")
 
 
 def names_in(formula: str) -> list[str]:
@@ -48,6 +49,11 @@ class Formula:
         from formulaic.errors import FormulaicError
 
         extra, functions = extra or {}, functions or {}
+        if _LONE_DOT.search(re.sub("`[^`]*`", "name", text)):
+            raise OptionError(
+                "A formula cannot use '.' for every column. Name the columns, or use 'linear' for "
+                "all of the covariates."
+            )
         used = [name for name in names_in(text) if name not in extra]
         if misused := [name for name in used if name in forbidden]:
             raise OptionError(f"The formula {text!r} cannot use {listing(misused)} as a covariate.")
@@ -59,6 +65,10 @@ class Formula:
                 )
         except (FormulaicError, SyntaxError) as error:
             raise OptionError(_explain(text, error, frame, [*extra, *functions])) from None
+        if not isinstance(matrix, pd.DataFrame):
+            raise OptionError(
+                f"The formula {text!r} has several parts. For fixed effects, write + C(column)."
+            )
         columns = _columns(matrix, covariates)
         if broken := [name for name, values in columns.items() if not np.isfinite(values).all()]:
             raise DataError(

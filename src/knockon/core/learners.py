@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,10 @@ def fit_estimator(
 
 def mean_predictor(fitted: Any) -> Callable[[Floats], Floats]:
     """The fitted estimator's conditional mean: for a classifier, its probability of 1."""
+    return partial(_predict_mean, fitted)  # unlike a closure, it can be pickled
+
+
+def _predict_mean(fitted: Any, features: Floats) -> Floats:
     if hasattr(fitted, "predict_proba"):
-        return lambda features: fitted.predict_proba(features) @ fitted.classes_
-    return lambda features: np.ravel(fitted.predict(features))
+        return fitted.predict_proba(features) @ fitted.classes_
+    return np.ravel(fitted.predict(features))

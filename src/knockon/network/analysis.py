@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats
+from knockon.arrays import Flags, Floats
 from knockon.core.columns import column, group_codes
 from knockon.core.covariates import MISSING, Covariates
-from knockon.core.effects import NO_INTERVAL, WITHHELD, effect_table
+from knockon.core.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD, effect_table
 from knockon.errors import OptionError, require_count
 from knockon.network import assumptions, summary
 from knockon.network.contagion import ContagiousOutcome
@@ -23,6 +23,7 @@ from knockon.network.policies import Policy
 from knockon.network.treatment import Propensity
 
 MAX_GROUPS = 200
+MAX_DECIDED = 0.1  # of a population; with more, its effects are extrapolated
 _INFLUENCES_AT_ONCE = 10_000_000  # units times estimands
 
 
@@ -39,6 +40,7 @@ class Analysis:
     coefficients: Mapping[str, Mapping[str, float]]  # by model and term
     contagion: bool = False
     within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
+    decided: Flags | bool = False  # units whose covariates all but settle their own treatment
 
     @classmethod
     def describe(
@@ -70,6 +72,7 @@ class Analysis:
             coefficients=coefficients,
             contagion=contagion,
             within_radius=within_radius,
+            decided=False if propensity is None else propensity.decided,
         )
 
 
@@ -94,7 +97,8 @@ def tabulate(
             batch = estimands[start : start + step]
             estimates = estimator.estimate(batch, population)
             columns = group | {key: [estimand.keys.get(key) for estimand in batch] for key in keys}
-            tables.append(_table(analysis, batch, estimates, columns))
+            table = _table(analysis, batch, estimates, columns)
+            tables.append(_mark_poor_overlap(table, analysis, population))
             for row in summary.support_rows(estimator, estimates):
                 support[*group.values(), row["arm"]] = group | row
             errors = [arm.simulation_error for arm in estimates.arms.values()]
@@ -114,6 +118,19 @@ def _populations(estimator: Estimator, groups: str | None) -> list[tuple[dict[st
     require_count(f"The number of groups in {groups!r}", len(labels), most=MAX_GROUPS)
     present = np.unique(codes[population > 0])
     return [({"group": labels[code]}, population * (codes == code)) for code in present]
+
+
+def _mark_poor_overlap(table: pd.DataFrame, analysis: Analysis, population: Floats) -> pd.DataFrame:
+    """Weights can look healthy while they reach no counterpart for a good part of the units."""
+    share = (population * analysis.decided).sum() / population.sum()
+    if share <= MAX_DECIDED:
+        return table
+    sound = table["status"] == SOUND
+    reason = f"covariates all but decide the treatment of {share:.0%} of the units"
+    return table.assign(
+        status=table["status"].mask(sound, EXTRAPOLATED),
+        reason=np.where(sound, reason, table.get("reason", "")),
+    )
 
 
 def _table(

@@ -30,6 +30,7 @@ from knockon.network.outcome import (
 from knockon.network.policies import PolicyChoice, choose_policies
 from knockon.network.regression import PENALTY, Regression
 from knockon.network.result import NetworkEffects, network_effects
+from knockon.network.roles import refuse_codes_as_numbers
 from knockon.network.setting import Setting
 from knockon.network.terms import Terms, side_by_side
 from knockon.network.treatment import FittedFactor, Propensity, fitted_propensity, known_propensity
@@ -129,6 +130,7 @@ def aaipw(
         weights=weights,
         subset=subset,
     )
+    refuse_codes_as_numbers(sample, unit, cluster)
     setting = Setting.build(
         sample,
         network,

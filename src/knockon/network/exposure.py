@@ -54,12 +54,17 @@ class Levels:
     def tabulate(cls, mapper: Mapper, sizes: Ints) -> "Levels":
         degrees, which = np.unique(sizes, return_inverse=True)
         starts, owner, counts = count_grid(degrees)
-        values = mapper(counts, degrees[owner])
+        usage = (
+            "An exposure function takes two arrays, the number of treated neighbours and the "
+            "degree, and must give a level for each entry, degree 0 included."
+        )
+        try:
+            with np.errstate(divide="ignore", invalid="ignore"):  # a share of no neighbours
+                values = mapper(counts, degrees[owner])
+        except (TypeError, ValueError) as error:
+            raise OptionError(f"{usage} This one failed: {error}") from error
         if np.shape(values) != counts.shape or pd.isna(values).any():
-            raise OptionError(
-                "An exposure function takes two arrays, the number of treated neighbours and the "
-                "degree, and must give a level for each entry, degree 0 included."
-            )
+            raise OptionError(usage)
         # From the highest degree's table first, so that levels come in order of the count.
         names = pd.unique(pd.Series(values).iloc[np.r_[starts[-1] : len(counts), : starts[-1]]])
         if not 2 <= len(names) <= MAX_LEVELS:

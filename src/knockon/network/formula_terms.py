@@ -1,6 +1,7 @@
 """A model's columns from a formula, which may use neighbours' sums and means."""
 
 import re
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +13,12 @@ from knockon.core.formulas import Formula, names_in
 from knockon.core.learners import Model
 from knockon.errors import OptionError
 from knockon.network.exposure import Exposure
+from knockon.network.roles import refuse_exposure_as_covariate
 from knockon.network.setting import per_neighbour
 from knockon.network.terms import INTERCEPT, DefaultTerms, Terms, exposure_variables, side_by_side
 
 _NEIGHBOUR_CALL = re.compile(r"(?<![`\w])neighbou?r_(sum|mean)\(")
+_ROWS_TRIED = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +62,13 @@ class FormulaTerms:
                 "itself: no other form gives a joint law. Take it out of the formula."
             )
         fixed = _fixed(features, varies)
-        return cls(
+        terms = cls(
             exposure, formula, tuple(summaries), varies, formula.covariates, surroundings, fixed
         )
+        if for_outcome:
+            terms._require_row_by_row(_select(features, varies))
+            terms._require_every_exposure()
+        return terms
 
     @property
     def covariates(self) -> Covariates:
@@ -88,6 +95,42 @@ class FormulaTerms:
             return 0.0, 1.0
         position = self.formula.names.index(name)
         return self.formula.centres[position], self.formula.scales[position]
+
+    def _require_row_by_row(self, observed: Features) -> None:
+        """A term such as `a - a.mean()` would be centred afresh under every policy."""
+        setting = self.exposure.setting
+        own, treated = setting.sample.treatment, self.exposure.treated(setting.sent)
+        for arm in (0, 1):
+            units = np.flatnonzero(own == arm)
+            units = units[np.argsort(treated[units, 0])[: min(_ROWS_TRIED, len(units) // 2 + 1)]]
+            with np.errstate(all="ignore"):
+                again = self.varying(units, own[units], treated[units]).values
+            same = np.isclose(again, observed.values[units]).all(axis=0)
+            if not same.all():
+                raise OptionError(
+                    f"The formula's {observed.names[same.argmin()]!r} depends on other rows, so "
+                    "its meaning would change with the policy. Use center(...) or scale(...), or "
+                    "write the number out."
+                )
+
+    def _require_every_exposure(self) -> None:
+        """A policy may treat none of a unit's neighbours or all, which the data need not show."""
+        from formulaic.errors import DataMismatchWarning, FormulaicError
+
+        own, sizes = self.exposure.setting.sample.treatment, self.exposure.ring_sizes
+        for treated in (np.zeros(sizes.shape), sizes.astype(float)):
+            try:
+                with warnings.catch_warnings(), np.errstate(all="ignore"):
+                    warnings.simplefilter("error", DataMismatchWarning)
+                    columns = self.varying(np.arange(len(own)), own, treated)
+            except (FormulaicError, DataMismatchWarning):
+                columns = None
+            if columns is None or not np.isfinite(columns.values).all():
+                raise OptionError(
+                    "The outcome formula has no value when none or all of a unit's neighbours are "
+                    "treated, as a policy may have them. Keep a category, spline or logarithm of "
+                    "the exposure to the observed range, as in C(np.minimum(treated_count, 3))."
+                )
 
     def _features(self, units: Ints, own: Floats, treated: Floats) -> Features:
         variables = {name: values[units] for name, values in self.surroundings.items()}
@@ -141,6 +184,10 @@ def _select(features: Features, chosen: Flags) -> Features:
 
 def model_terms(exposure: Exposure, model: Model, *, for_outcome: bool) -> Terms:
     """The formula's terms, or else the default ones on the model's covariates."""
-    if model.formula is not None:
-        return FormulaTerms.build(exposure, model.formula, for_outcome=for_outcome)
-    return DefaultTerms.build(exposure, model.covariates(exposure.setting.sample))
+    terms: Terms
+    if model.formula is None:
+        terms = DefaultTerms.build(exposure, model.covariates(exposure.setting.sample))
+    else:
+        terms = FormulaTerms.build(exposure, model.formula, for_outcome=for_outcome)
+    refuse_exposure_as_covariate(exposure.setting, terms.covariates)
+    return terms

@@ -25,6 +25,7 @@ from knockon.network.outcome import LinearOutcome, Outcome
 from knockon.network.policies import PolicyChoice, choose_policies
 from knockon.network.regression import PENALTY
 from knockon.network.result import NetworkEffects, network_effects
+from knockon.network.roles import refuse_codes_as_numbers
 from knockon.network.setting import Setting
 
 
@@ -88,6 +89,7 @@ def auto_g(
         weights=weights,
         subset=subset,
     )
+    refuse_codes_as_numbers(sample, unit, cluster)
     setting = Setting.build(
         sample,
         network,

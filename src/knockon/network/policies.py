@@ -61,7 +61,7 @@ def _parse(setting: Setting, choice: PolicyChoice, option: str) -> list[Policy]:
     require_count(f"The number of values of {option}", len(values), most=MAX_POLICIES)
     policies = []
     for value in values:
-        if isinstance(value, str):
+        if isinstance(value, str) and (value in setting.sample.frame or not value.endswith("%")):
             series = column(setting.sample.frame, value, option)
             policies.append(Policy(value, probabilities(series, option)))
         elif isinstance(value, Real) and 0 <= float(value) <= 1:

@@ -26,13 +26,20 @@ class NetworkEffects(Effects):
     _analysis: Analysis
     _policies: tuple[list[Policy], list[Policy]]
     _support: pd.DataFrame
+    _groups: str | None
+
+    @property
+    def policies(self) -> dict[str, list[float | str]]:
+        """The chances, or their columns, that were taken as "policy" and as "baseline"."""
+        policy, baseline = ([chosen.label for chosen in side] for side in self._policies)
+        return {"policy": policy, "baseline": baseline}
 
     def at(self, policy: PolicyChoice, baseline: PolicyChoice = None) -> "NetworkEffects":
         """The effects of other policies, against this fit's baseline unless another is given."""
         setting = self._analysis.estimator.exposure.setting
         policies, baselines = choose_policies(setting, policy, baseline)
         baselines = self._policies[1] if baseline is None else baselines
-        effects = network_effects(self._analysis, policies, baselines)
+        effects = network_effects(self._analysis, policies, baselines, self._groups)
         return replace(effects, call=self.call.then("at", policy, baseline))
 
     def curve(self, baseline: float | None = None) -> "NetworkEffects":
@@ -45,7 +52,7 @@ class NetworkEffects(Effects):
     def by(self, name: str) -> "NetworkEffects":
         """The effects averaged over each value of a column."""
         effects = network_effects(self._analysis, *self._policies, groups=name)
-        return replace(effects, title=f"Effects by {name}", call=self.call.then("by", name))
+        return replace(effects, call=self.call.then("by", name))
 
     def parts(self) -> pd.DataFrame:
         """The tidy table by both models, by the weights alone and by the outcome model alone."""
@@ -58,8 +65,9 @@ class NetworkEffects(Effects):
             "weighting": replace(estimator, outcome=nothing),
             "regression": replace(estimator, weighting=None),
         }
+        asked = *self._policies, self._groups
         tables = {
-            name: tabulate(replace(self._analysis, estimator=part), *self._policies)[0]
+            name: tabulate(replace(self._analysis, estimator=part), *asked)[0]
             for name, part in estimators.items()
         }
         return pd.concat(tables, names=["estimator", None]).reset_index(0).reset_index(drop=True)
@@ -121,17 +129,14 @@ def network_effects(
     table, support, simulation_error = tabulate(analysis, policies, baselines, groups)
     facts, notes = dict(analysis.facts), [*summary.support_notes(table, support)]
     unsound = table["status"] != SOUND
-    if estimator.weighting is not None and unsound.any():
+    if len(support) and not support["supported"].all() and unsound.any():
         reach = summary.supported_policies(estimator)
-        notes.append(f"On a grid of 0.05, {reach}.")
+        notes.append(f"On a grid of 0.05{' and over all groups' * (groups is not None)}, {reach}.")
         table.loc[unsound, "reason"] += f"; overall, {reach}"
     if simulation_error:
         facts["Monte Carlo error"] = f"at most {simulation_error:.1e}; chains converged"
-    # An experiment on whole clusters can speak only to the overall effect.
-    withheld = table.loc[table["status"] == WITHHELD, "term"]
-    separable = not {"direct", "spillover"} <= set(withheld) or "overall" in set(withheld)
     return NetworkEffects(
-        title=analysis.title,
+        title=analysis.title if groups is None else f"Effects by {groups}",
         facts=facts,
         meanings=meanings(estimator.exposure, policies, baselines, analysis.contagion),
         notes=(*notes, *analysis.notes),
@@ -139,9 +144,19 @@ def network_effects(
         _table=table,
         level=analysis.level,
         outcome_name=estimator.exposure.setting.sample.outcome_name,
-        headline=("direct", "spillover") if separable else ("overall",),
+        headline=_headline(table),
         within_radius=network_effects(nearby, policies, baselines, groups) if nearby else None,
         _analysis=analysis,
         _policies=(policies, baselines),
         _support=support,
+        _groups=groups,
     )
+
+
+def _headline(table: pd.DataFrame) -> tuple[str, ...]:
+    # A policy against itself has no spillover to state.
+    estimated = table[(table["estimate"] != 0) | (table["std_error"] != 0)]
+    terms = tuple(term for term in ("direct", "spillover") if term in set(estimated["term"]))
+    given = set(estimated.loc[estimated["status"] != WITHHELD, "term"])
+    # An experiment on whole clusters can speak only to the overall effect.
+    return ("overall",) if "overall" in given and given.isdisjoint(terms) else terms

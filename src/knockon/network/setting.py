@@ -46,6 +46,10 @@ class Setting:
         worker_count(n_jobs)
         if sample.ids is None:
             raise OptionError("`unit` must name the column of ids that the network uses.")
+        if not sample.weights[sample.subset].any():
+            raise DataError("Every unit of the `subset` has a weight of zero.")
+        if spillover_from == sample.outcome_name:
+            raise OptionError("`spillover_from` is the outcome. To let it spread, use `contagion`.")
         if not sample.ids.is_monotonic_increasing:
             sample = sample.take(sample.canonical_order())
         network = as_network(network).aligned(sample.ids, drop_unknown=drop_unknown)

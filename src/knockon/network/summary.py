@@ -9,6 +9,7 @@ import pandas as pd
 from knockon.arrays import Floats
 from knockon.core.covariates import Covariates
 from knockon.core.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD
+from knockon.errors import listing
 from knockon.network.estimands import Arm, Estimand
 from knockon.network.estimator import Estimates, Estimator
 from knockon.network.policies import Policy
@@ -76,7 +77,7 @@ def reason(estimator: Estimator, estimates: Estimates, estimand: Estimand) -> st
         if estimate.weights.capped_share > MAX_CAPPED_SHARE:
             return f"capped weights carry {estimate.weights.capped_share:.0%} of the arm {label}"
         return (
-            f"{estimate.weights.effective_units:.0f} effective units and mean weight "
+            f"{int(estimate.weights.effective_units)} effective units and mean weight "
             f"{estimate.weights.mean:.2f} for units {label}"
         )
     return ""
@@ -108,8 +109,19 @@ def support_notes(table: pd.DataFrame, support: pd.DataFrame) -> Iterator[str]:
         rows = table[table["status"] == status]
         if len(rows):
             terms = ", ".join(rows["term"].unique())
-            yield explanation.format(f"{terms} ({rows['reason'].iloc[0]})")
+            yield explanation.format(f"{terms}{_where(rows)} ({rows['reason'].iloc[0]})")
+    if ((table["estimate"] == 0) & (table["std_error"] == 0)).any():
+        yield (
+            "Where the policy is also the baseline, the spillover and overall effects are zero by "
+            "definition. To estimate them, choose another `baseline`."
+        )
     if len(support):
+        if not support["supported"].all() and (table["status"] == SOUND).all():
+            yield (
+                f"The data do not support the arm {support['arm'][~support['supported']].iloc[0]}. "
+                "With `withhold` off its weights are used anyway, and intervals may be far too "
+                "narrow."
+            )
         suspect = support["mean_weight"] > _SUSPECT_MEAN_WEIGHT + 3 / np.sqrt(
             support["effective_units"].clip(lower=1)
         )
@@ -118,6 +130,16 @@ def support_notes(table: pd.DataFrame, support: pd.DataFrame) -> Iterator[str]:
                 f"Weights average {support['mean_weight'][suspect].max():.1f} where they should "
                 "average 1, a sign that the treatment model is wrong. Add covariates or terms."
             )
+
+
+def _where(rows: pd.DataFrame) -> str:
+    """Which groups or policies some rows belong to, if the table has several."""
+    for key, plural in (("group", "groups"), ("policy", "policies")):
+        if key in rows and (values := rows[key].dropna().unique().tolist()):
+            if len(values) == 1:
+                return f" for {key} {listing(values)}"
+            return f" for {len(values)} {plural}, the first being {listing(values[:1])}"
+    return ""
 
 
 def _ranges(flags: Floats) -> str:

@@ -58,6 +58,7 @@ class Propensity:
     fields: Floats | None = None  # the covariates' part of the log odds of treatment
     notes: tuple[str, ...] = ()
     coefficients: dict[str, dict[str, float]] = field(default_factory=dict)
+    decided: Flags | bool = False  # units whose covariates all but settle their own treatment
 
 
 def known_propensity(exposure: Exposure, design: Design, draws: int) -> Propensity:
@@ -107,7 +108,8 @@ def fitted_propensity(
     if setting.separate_spillover or overlap.nearly_certain(sample, joint.fitted).mean() > 0.25:
         own_fixed = fixed_for(sample.treatment) if setting.separate_spillover else fixed
         own = Regression.fit(own_fixed, sample.treatment, logistic=True, penalty=PENALTY)
-    notes += _check_overlap(sample, own, stuck)
+    decided = overlap.nearly_certain(sample, own.fitted) & ~stuck
+    notes += _check_overlap(sample, own, decided, stuck)
 
     law = auto_logistic_law(exposure, fields, eta, with_own=not setting.separate_spillover)
     member_slope = with_values(setting.reach, law.member_slope)
@@ -125,19 +127,22 @@ def fitted_propensity(
             f"{max(error, 1e-4):.2%}"
         )
     coefficients = {name: f.regression.coefficients(terms.scaling) for name, f in factors.items()}
-    return Propensity(log_probability, description, stuck, factors, fields, notes, coefficients)
+    return Propensity(
+        log_probability, description, stuck, factors, fields, notes, coefficients, decided
+    )
 
 
-def _check_overlap(sample: Sample, own: Regression, stuck: Flags) -> tuple[str, ...]:
-    certain = overlap.nearly_certain(sample, own.fitted)
-    if (certain & ~stuck).mean() <= 0.05:
+def _check_overlap(
+    sample: Sample, own: Regression, decided: Flags, stuck: Flags
+) -> tuple[str, ...]:
+    if decided[sample.subset].mean() <= 0.05:
         return ()
     causes = own.strongest()
-    overlap.refuse_without_overlap(sample, certain | stuck, causes)
+    overlap.refuse_without_overlap(sample, decided | stuck, causes)
     return (
         f"Poor overlap: covariates, above all {causes[0]!r}, all but decide the treatment of "
-        f"{sample.by_arm(certain & ~stuck)} units. Their outcomes under the other treatment come "
-        "from the outcome model alone; `subset` can leave them out.",
+        f"{sample.by_arm(decided & sample.subset)} units. Their outcomes under the other "
+        "treatment come from the outcome model alone; `subset` can leave them out.",
     )
 
 
