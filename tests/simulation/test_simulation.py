@@ -58,3 +58,25 @@ def test_the_commands_go_together(run_cli, tmp_path):
     assert (code, output) == (2, "")
     assert "x4" in message and "Traceback" not in message
     assert run_cli("simulate", tmp_path)[0] == 2
+
+
+def test_a_study_refuses_to_score_another_question():
+    def at_the_observed_share(draw):
+        return ko.aaipw(draw.units, draw.network, **draw.roles)
+
+    def without_the_network(draw):
+        models = {"outcome_model": "linear", "treatment_model": "linear"}
+        return ko.aipw(draw.units, **draw.roles | {"unit": None}, **models)
+
+    for estimators, message in [
+        ({"a": at_the_observed_share}, "not the simulation's"),
+        ({"a": without_the_network}, "whole network"),
+        (at_the_observed_share, "dict of named functions"),
+    ]:
+        with pytest.raises(ko.OptionError, match=message):
+            ko.study(ko.simulate(n=300), estimators, replications=2, n_jobs=1)
+
+
+def test_a_percentage_is_refused_at_once():
+    with pytest.raises(ko.OptionError, match="from 0 to 1"):
+        ko.simulate(policy=60)

@@ -87,9 +87,7 @@ class Simulation:
 
     def _under(self, policy: float | Floats) -> Floats:
         """The mean outcome with own treatment 0, 1 and as drawn."""
-        chance = np.reshape(policy, (-1, 1)).astype(float)
-        if not ((chance >= 0) & (chance <= 1)).all():
-            raise OptionError("`policy` and `baseline` must be probabilities, from 0 to 1.")
+        chance = _chances(policy)
         if chance.tobytes() not in self._arms:
             draws = -(-_TRUTH_SAMPLE * (4 if self._process.contagion else 1) // len(self.network))
             width = min(draws, _DRAWS_AT_ONCE)
@@ -147,6 +145,8 @@ def simulate(
     require_choice("process", process, ("paper", "scaled"))
     require_choice("outcome", outcome, ("binary", "continuous"))
     require_count("seed", seed, least=0)
+    for chosen in (policy, baseline):
+        _chances(chosen)
     if network is None:
         network = preferential_attachment(n, ties, max_degree, seed=seed)
     network = as_network(network)
@@ -155,3 +155,10 @@ def simulate(
     graph = pattern(network.undirected())
     generating = Process(graph, process == "scaled", outcome == "binary", contagion, shared_shock)
     return Simulation(Network(network.nodes, graph), policy, baseline, seed, generating)
+
+
+def _chances(policy: float | Floats) -> Floats:
+    chance = np.reshape(policy, (-1, 1))
+    if chance.dtype.kind not in "biuf" or not ((chance >= 0) & (chance <= 1)).all():
+        raise OptionError("`policy` and `baseline` must be probabilities, from 0 to 1.")
+    return chance.astype(float)

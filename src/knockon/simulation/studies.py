@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from knockon.core.effects import Effects
-from knockon.errors import require_count
+from knockon.errors import OptionError, listing, require_count
+from knockon.network.result import NetworkEffects
 from knockon.parallel import map_tasks
 from knockon.simulation.simulator import Simulation
 
 _REPLICATIONS_PER_TASK = 10
+_TERMS = ("mean", "direct", "spillover", "total", "overall", "contrast")
 
 
 def study(
@@ -28,12 +30,18 @@ def study(
     table has those columns, and otherwise at the simulation's. Withheld rows count towards
     `withheld` and nothing else. The work goes through joblib, so it runs on any of its backends.
     """
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise OptionError('`estimators` must be a dict of named functions, as in {"aaipw": fit}.')
     require_count("replications", replications, least=2, most=10_000_000)
     seeds = np.random.default_rng(seed).integers(2**62, size=replications).tolist()
 
     def run(batch: list[int]) -> pd.DataFrame:
         draws = map(simulation.redraw, batch)
-        tables = [(name, fit(draw).tidy()) for draw in draws for name, fit in estimators.items()]
+        tables = [
+            (name, _comparable(name, fit(draw), draw))
+            for draw in draws
+            for name, fit in estimators.items()
+        ]
         names, frames = zip(*tables, strict=True)
         return pd.concat(frames, keys=names, names=["estimator", None]).reset_index(0)
 
@@ -50,6 +58,24 @@ def study(
         )
         scores.append(row | _score(group, simulation.true_effects(policy, baseline)[row["term"]]))
     return pd.DataFrame(scores)
+
+
+def _comparable(name: str, result: Effects, simulation: Simulation) -> pd.DataFrame:
+    """The tidy table, unless it would be scored against the truth of some other question."""
+    table = result.tidy()
+    if "group" in table or not table["term"].isin(_TERMS).all():
+        raise OptionError(
+            f"Estimator {name!r} must give effects on the whole network, as the truth does: "
+            f"{listing(_TERMS[:-1])}."
+        )
+    for key, chances in result.policies.items() if isinstance(result, NetworkEffects) else ():
+        used, true = chances[0], getattr(simulation, key)
+        if key not in table and not isinstance(used, str) and not np.allclose(used, true):
+            raise OptionError(
+                f"Estimator {name!r} took a {key} of {used:.3g}, which is not the simulation's. "
+                "Pass it policy=draw.policy and baseline=draw.baseline."
+            )
+    return table
 
 
 def _score(rows: pd.DataFrame, truth: float) -> dict[str, Any]:
