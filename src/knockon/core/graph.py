@@ -204,6 +204,8 @@ class Network:
         if self.nodes.equals(ids):
             return self
         position = locate(self.nodes, ids)
+        if position[0] >= 0 and (np.diff(position) > 0).all():
+            return self._with_isolates(ids, position)
         ties = self.adjacency.tocoo()
         rows, columns = position[ties.row], position[ties.col]
         known = (rows >= 0) & (columns >= 0)
@@ -223,6 +225,18 @@ class Network:
         entries = ties.data[known], (rows[known], columns[known])
         adjacency = compact(sparse.csr_array(entries, shape=(len(ids), len(ids))))
         return Network(ids, adjacency, self.directed, replace(self.cleaning, unknown=lost))
+
+    def _with_isolates(self, ids: pd.Index, position: Ints) -> "Network":
+        """Nodes that keep their order need no sorting again."""
+        degree = np.zeros(len(ids) + 1, dtype=np.int32)
+        degree[position + 1] = self.degree
+        parts = (
+            self.adjacency.data,
+            position.astype(np.int32)[self.adjacency.indices],
+            degree.cumsum(dtype=np.int32),
+        )
+        adjacency = compact(sparse.csr_array(parts, shape=(len(ids), len(ids))))
+        return replace(self, nodes=ids, adjacency=adjacency)
 
 
 def as_network(network: Any) -> Network:
@@ -248,6 +262,11 @@ def compact(matrix: Any) -> sparse.csr_array:
 def with_values(matrix: sparse.csr_array, values: Floats) -> sparse.csr_array:
     """The same ties, carrying other values."""
     return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def pattern(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The same ties, unweighted."""
+    return matrix if (matrix.data == 1).all() else with_values(matrix, np.ones(matrix.nnz))
 
 
 def entry_rows(matrix: sparse.csr_array) -> Ints:

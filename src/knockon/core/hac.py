@@ -11,6 +11,7 @@ from knockon.core.rings import map_ring_sums
 from knockon.core.variance import Independent, group_sums, variance_rule
 from knockon.errors import OptionError, require_choice, require_count
 
+KERNELS = ("uniform", "bartlett", "parzen", "psd")
 MAX_BANDWIDTH = 200
 _PATH_SOURCES = 64
 
@@ -28,7 +29,7 @@ class NetworkHAC:
     bandwidth: int | Literal["leung"] | None = None
 
     def __post_init__(self) -> None:
-        require_choice("kernel", self.kernel, ("uniform", "bartlett", "parzen", "psd"))
+        require_choice("kernel", self.kernel, KERNELS)
         if self.bandwidth not in (None, "leung"):
             require_count("bandwidth", self.bandwidth, least=0, most=MAX_BANDWIDTH)
 

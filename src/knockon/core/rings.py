@@ -8,7 +8,7 @@ from numba import njit
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.core.graph import with_values
+from knockon.core.graph import pattern
 from knockon.parallel import map_chunks
 
 R = TypeVar("R")
@@ -34,7 +34,7 @@ def map_ring_sums(
     size = adjacency.shape[0]
     values = np.array(values, dtype=np.float64, order="C")
     sources = np.arange(size) if sources is None else sources.astype(np.int64)
-    around = with_values(adjacency, np.ones(adjacency.nnz)) @ values
+    around = pattern(adjacency) @ values
     hubs = np.full(len(sources), -1)
     if reach == 2 and groups is None:
         hubs = _largest_hubs(adjacency)[sources]
@@ -73,19 +73,21 @@ def _ring_sums(
     around: Floats,
     groups: Ints,
     sums: Floats,
-) -> None:
+) -> float:
     """Two shortcuts spare most reads of `values`, which miss the cache on a large graph.
 
     A unit whose neighbours are mostly new adds their ready-made total, less those already seen.
     And sources that share a hub share one marking of its neighbours, or a star would be quadratic.
     """
+    if len(indices) == 0:
+        indices = np.zeros(1, np.int32)
     size, reach, width = len(values), sums.shape[1] - 1, sums.shape[2]
     seen = np.zeros(size, np.uint16)  # narrow stamps keep these two in cache
     beside_hub = np.zeros(size, np.uint16)
     hub_stamp = 0
     queue = np.empty(size, np.int32)
     repeats = np.empty(size, np.int32)
-    grouped = len(groups) > 0
+    grouped, warmed = len(groups) > 0, 0.0
     for s in range(len(sources)):
         source, hub, stamp = sources[s], hubs[s], s + 1
         if hub >= 0 and (s == 0 or hub != hubs[s - 1]):
@@ -101,6 +103,12 @@ def _ring_sums(
         for distance in range(1, reach + 1):
             ring_end = tail
             skip_hub = distance == 2 and hub >= 0
+            # Reads that do not wait on each other bring the ring's rows into the cache together.
+            for position in range(head, ring_end):
+                unit = queue[position]
+                last = max(indptr[unit + 1] - 1, 0)
+                warmed += indices[min(indptr[unit], last)] + indices[last]
+                warmed += around[unit, 0] + around[unit, width - 1]
             for position in range(head, ring_end):
                 unit, first_new, repeated = queue[position], tail, 0
                 whole = skip_hub and unit == hub
@@ -131,3 +139,4 @@ def _ring_sums(
                             for c in range(width):
                                 sums[s, distance, c] += values[queue[r], c]
             head = ring_end
+    return warmed  # or the compiler would drop those reads

@@ -26,6 +26,8 @@ _FIELD_LIMIT = 300.0
 # Only the entry point is called from Python, and leaving out wrappers shortens compiling.
 _OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _inner = njit(error_model="numpy", fastmath={"contract"}, **_OPTIONS)
+# These run for every unit. Inlining lets numba drop the reference counting around each call.
+_inlined = njit(error_model="numpy", fastmath={"contract"}, forceinline=True, **_OPTIONS)
 
 Graph = tuple[Ints, Ints, Floats]  # row starts, neighbours, tie weights
 Plan = tuple[Ints, Ints, Ints, Flags]  # order, place in it, piece starts, which pieces are exact
@@ -41,7 +43,7 @@ def exposure_laws(
     levels: tuple[Ints, Ints],
     switches: tuple[bool, bool, bool],
     results: tuple[Floats, Floats, Floats, Floats, Flags],
-) -> None:
+) -> float:
     """Add each unit's log probability, and its derivatives, to `results`.
 
     reach: row starts, members and each member's class. Classes are counted one after another,
@@ -57,8 +59,14 @@ def exposure_laws(
     """
     starts, members, classes = reach
     place = np.zeros(len(starts) - 1, np.int32)
+    warmed = 0.0
     for unit in units:
         first, last = starts[unit], starts[unit + 1]
+        # Reads that do not wait on each other bring the members' data into the cache together.
+        for member in members[first:last]:
+            warmed += model[0][member] + model[1][member] + model[2][member] + place[member]
+            if ties[0][member] < len(ties[1]):
+                warmed += ties[1][ties[0][member]]
         entries = np.empty(last - first, np.int64)
         done, with_own = -1, switches[0]
         while True:
@@ -83,9 +91,10 @@ def exposure_laws(
                 with_own, switches[1], results,
             )  # fmt: skip
             done, with_own = current, False
+    return warmed  # or the compiler would drop those reads
 
 
-@_inner
+@_inlined
 def _neighbourhood(
     nodes: Ints, with_own: bool, ties: Graph, model: tuple[Floats, Floats, Floats], place: Ints
 ) -> tuple[Graph, Floats, Floats]:
@@ -132,7 +141,7 @@ def _neighbourhood(
     return (starts, ends, weights), to_own, outside
 
 
-@_inner
+@_inlined
 def _add_class(
     nodes: Ints,
     entries: Ints,
@@ -217,7 +226,7 @@ def _add_class(
     eta_slope[unit] -= own_chance * pairs[1] + (1 - own_chance) * pairs[0]
 
 
-@_inner
+@_inlined
 def _level_mass(
     law: Floats, table: Ints, count: int, expected: float, shift: float
 ) -> tuple[float, float, int]:
@@ -237,7 +246,7 @@ def _level_mass(
     return mass, moment / mass if mass > 0 else float(nearest), nearest
 
 
-@_inner
+@_inlined
 def _tilt(logits: Floats, counted: Ints, total: float, spread: float, means: Floats) -> float:
     """Set the counted `means` to expit(spread * logit + shift), with the shift that sums to
     `total`."""
@@ -266,7 +275,7 @@ def _tilt(logits: Floats, counted: Ints, total: float, spread: float, means: Flo
     return shift
 
 
-@_inner
+@_inlined
 def _treated_pairs(means: Floats, own: int, graph: Graph, to_own: Floats, outside: Floats) -> float:
     total = own * outside[len(means)] + _inner_pairs(means, graph)
     for j in range(len(means)):
@@ -274,7 +283,7 @@ def _treated_pairs(means: Floats, own: int, graph: Graph, to_own: Floats, outsid
     return total
 
 
-@_inner
+@_inlined
 def _inner_pairs(means: Floats, graph: Graph) -> float:
     starts, ends, weights = graph
     total = 0.0
@@ -289,7 +298,7 @@ def _table_limit(eta: float) -> int:
     return 1 << 20 if abs(eta) > _STRONG_COUPLING else 1 << 13
 
 
-@_inner
+@_inlined
 def _plan(graph: Graph, size: int, limit: int) -> Plan:
     """Order the members that have ties into pieces: whole components, or blocks of one."""
     starts, ends, _ = graph
@@ -606,7 +615,7 @@ def _filter(
     return top, log_mass[: most + 1]
 
 
-@_inner
+@_inlined
 def _trim(law: Floats, low: int, high: int) -> tuple[int, int]:
     """Drop the far tails, which keeps a hub's law narrow and clear of slow subnormal numbers."""
     while low < high and law[low] < _NEGLIGIBLE:

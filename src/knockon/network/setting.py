@@ -9,7 +9,7 @@ from scipy import sparse
 
 from knockon.arrays import Floats, Ints
 from knockon.core.columns import column, indicator
-from knockon.core.graph import Network, as_network, compact, with_values
+from knockon.core.graph import Network, as_network, compact, pattern, with_values
 from knockon.core.sample import Sample
 from knockon.errors import DataError, LimitError, OptionError, require_count
 from knockon.parallel import worker_count
@@ -91,10 +91,6 @@ class Setting:
 
     def generator(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
-
-
-def pattern(matrix: sparse.csr_array) -> sparse.csr_array:
-    return matrix if (matrix.data == 1).all() else with_values(matrix, np.ones(matrix.nnz))
 
 
 def per_neighbour(totals: Floats, sizes: Floats) -> Floats:

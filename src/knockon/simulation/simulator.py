@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats
-from knockon.core.graph import Network, as_network
+from knockon.core.graph import Network, as_network, pattern
 from knockon.errors import DataError, OptionError, require_choice, require_count
-from knockon.network.setting import pattern
 from knockon.simulation.graphs import preferential_attachment
 from knockon.simulation.process import Process
 
