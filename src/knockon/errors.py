@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
+from numbers import Real
 
 
 class KnockonError(ValueError):
@@ -58,5 +59,5 @@ def require_count(option: str, value: object, least: int = 1, most: int | None =
 
 
 def require_level(level: float) -> None:
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < level < 1):
         raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")

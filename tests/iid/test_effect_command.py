@@ -44,7 +44,6 @@ def test_matching_and_differences(run_cli, file, table, roles):
     [
         (["--method", "matching", "--folds", 3], "--folds does not apply to matching"),
         (["--time", "fold"], "--time needs --unit"),
-        (["--balance", "--format", "csv"], "CSV holds the estimates alone"),
     ],
 )
 def test_conflicts_exit_with_one_message(run_cli, file, options, message):

@@ -68,6 +68,7 @@ def test_reuse_equals_fitting_afresh(table, roles):
 def test_groups_are_subsets_and_tiny_ones_are_withheld(table, linear):
     table.loc[:3, "region"] = "isle"
     rows = ko.aipw(table, **linear, by="region").tidy().set_index("group")
+    assert ko.aipw(table, **linear).by("region").tidy().set_index("group").equals(rows)
     west = ko.aipw(table, **linear, subset=table.region == "west")
     assert rows.estimate["region = west"] == pytest.approx(west.estimate)
     assert rows.status["region = isle"] == "withheld"

@@ -151,9 +151,10 @@ def test_a_policy_against_itself_is_no_finding(fit):
     assert "zero by definition" in result.notes[0]
 
 
-def test_estimates_without_a_check_of_support_say_so(fit):
+def test_estimates_beyond_the_data_say_so(fit):
     assert "do not support" in fit(policy=0.1, radius=2, withhold=False).notes[0]
-    assert any("outcome model alone, and nothing" in note for note in fit(ko.auto_g).notes)
+    assert (fit(ko.auto_g).tidy()["status"] == "sound").all()
+    assert (fit(ko.auto_g, policy=1, radius=2).tidy()["status"] == "extrapolated").all()
 
 
 def test_a_fit_with_learners_can_be_pickled(fit):

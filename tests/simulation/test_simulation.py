@@ -54,6 +54,8 @@ def test_the_commands_go_together(run_cli, tmp_path):
         table = pd.read_csv(io.StringIO(output))
         assert code == 0
         assert (np.abs(table["estimate"] - truth) < 3.5 * table["std_error"]).all()
+    stacked = pd.read_csv(io.StringIO(run_cli(*arguments, "--by", "x1", "--format", "csv")[1]))
+    assert list(stacked.groupby("result", sort=False).size()) == [5, 10]
     code, output, message = run_cli(*arguments, "--cluster", "x4")
     assert (code, output) == (2, "")
     assert "x4" in message and "Traceback" not in message

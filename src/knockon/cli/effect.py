@@ -81,8 +81,6 @@ def command(
     check_outputs([report, outcome_weights], [data])
     if outcome_weights is not None:
         table_writer(outcome_weights)
-    if (balance or sensitivity) and output_format is options.OutputFormat.csv and report is None:
-        raise OptionError("CSV holds the estimates alone. Use another `format`, or a `report`.")
     settings: dict[str, Any] = {
         "estimand": estimand,
         "outcome_model": options.model(outcome_model),

@@ -134,8 +134,11 @@ def _policies(text: str | None) -> Any:
 
 
 def _variance(name: str | None, bandwidth: str | None) -> Any:
-    from knockon.core.hac import NetworkHAC
+    from knockon.core.hac import KERNELS, NetworkHAC
 
+    if name is not None:
+        rules = ("network", "cluster", "independent") * (bandwidth is None)
+        require_choice("`variance`", name, (*KERNELS, *rules))
     if bandwidth is None and name in (None, "network", "cluster", "independent"):
         return name
     settings: list[Any] = [name or "uniform", bandwidth]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def emit(
     result: "Result", *companions: "Result", output_format: OutputFormat, report: Path | None
 ) -> None:
-    """Print a result and write its report. CSV holds the first result alone."""
+    """Print a result and write its report. In CSV, a column `result` tells several apart."""
     results = (result, *companions)
     if report is not None:
         import knockon
@@ -27,10 +27,13 @@ def emit(
         document = _as_json(result) | {"companions": [_as_json(other) for other in companions]}
         print(json.dumps(document, indent=2, default=str, allow_nan=False))
     else:
+        import pandas as pd
+
         from knockon.tables import csv_text
 
-        print(csv_text(result.tidy()), end="")
-        for note in result.notes:
+        tables = [each.tidy().assign(result=each.title) for each in results]
+        print(csv_text(pd.concat(tables) if companions else result.tidy()), end="")
+        for note in dict.fromkeys(note for each in results for note in each.notes):
             tell(f"Note: {note}")
 
 

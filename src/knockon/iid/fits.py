@@ -75,6 +75,11 @@ class ModelledEffects(results.AdjustedEffects):
         effects = fit_effects(self._inference, wanted, self._panel)
         return replace(effects, call=self.call.then("reuse", method, **options))
 
+    def by(self, name: str) -> "ModelledEffects":
+        """The effect within each value of a column, from the same fitted models."""
+        effects = fit_effects(replace(self._inference, by=name), self._method, self._panel)
+        return replace(effects, call=self.call.then("by", name))
+
     def predictions(self, repeat: int = 0) -> pd.DataFrame:
         """Each unit's fold, and what the models that this estimator uses predicted for it."""
         analysis, name = self._inference.analysis, self._method.name

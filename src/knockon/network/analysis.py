@@ -1,7 +1,7 @@
 """Fitted models, and the table of effects that they give for any policies."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,9 @@ from knockon.network.estimator import Estimates, Estimator
 from knockon.network.intervals import follow_logistic_curves, standard_errors
 from knockon.network.outcome import LinearOutcome
 from knockon.network.policies import Policy
+from knockon.network.probabilities import log_coin, log_policy_probability
 from knockon.network.treatment import Propensity
+from knockon.network.weights import Weighting
 
 MAX_GROUPS = 200
 MAX_DECIDED = 0.1  # of a population; with more, its effects are extrapolated
@@ -98,6 +100,8 @@ def tabulate(
             estimates = estimator.estimate(batch, population)
             columns = group | {key: [estimand.keys.get(key) for estimand in batch] for key in keys}
             table = _table(analysis, batch, estimates, columns)
+            if estimator.weighting is None:
+                table = _mark_far_policies(table, estimator, batch, population)
             tables.append(_mark_poor_overlap(table, analysis, population))
             for row in summary.support_rows(estimator, estimates):
                 support[*group.values(), row["arm"]] = group | row
@@ -125,8 +129,29 @@ def _mark_poor_overlap(table: pd.DataFrame, analysis: Analysis, population: Floa
     share = (population * analysis.decided).sum() / population.sum()
     if share <= MAX_DECIDED:
         return table
-    sound = table["status"] == SOUND
     reason = f"covariates all but decide the treatment of {share:.0%} of the units"
+    return _extrapolated(table, True, reason)
+
+
+def _mark_far_policies(
+    table: pd.DataFrame, estimator: Estimator, estimands: Sequence[Estimand], population: Floats
+) -> pd.DataFrame:
+    """An outcome model answers for any policy. Judge support as if coins had assigned treatment."""
+    exposure, setting = estimator.exposure, estimator.exposure.setting
+    own = log_coin(setting.sample.treatment, setting.sample.treatment.mean())
+    log_chance = own + log_policy_probability(exposure, Policy(float(setting.sent.mean())))
+    judge = replace(
+        estimator, weighting=Weighting(exposure, log_chance, (), cap=True, normalize=True)
+    )
+    arms = {arm: judge.arm_weights(arm, population) for e in estimands for arm in e.arms}
+    far = {arm for arm, weights in arms.items() if weights is not None and not weights.supported}
+    rows = np.array([not far.isdisjoint(estimand.arms) for estimand in estimands])
+    reason = "few units were exposed as the policy would have them"
+    return _extrapolated(table, rows, reason) if far else table
+
+
+def _extrapolated(table: pd.DataFrame, rows: Flags | bool, reason: str) -> pd.DataFrame:
+    sound = rows & (table["status"] == SOUND)
     return table.assign(
         status=table["status"].mask(sound, EXTRAPOLATED),
         reason=np.where(sound, reason, table.get("reason", "")),

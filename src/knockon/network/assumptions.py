@@ -31,11 +31,6 @@ def listed(estimator: Estimator, contagion: bool, *, known_design: bool = False)
 def scope_notes(estimator: Estimator, contagion: bool) -> Iterator[str]:
     """What the estimates cover, and where the weights stop protecting them."""
     exposure = estimator.exposure
-    if estimator.weighting is None:
-        yield (
-            "Every estimate rests on the outcome model alone, and nothing here checks that the "
-            "data hold units exposed as the policy would have them. The doubly robust fit does."
-        )
     if contagion:
         yield (
             "These are whole-network effects. What spreads through outcomes rests on the outcome "

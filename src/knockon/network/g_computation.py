@@ -101,7 +101,7 @@ def auto_g(
     )
     sample = setting.sample
     policies, baselines = choose_policies(setting, policy, baseline)
-    exposure = Exposure.choose(setting, "full", [])
+    exposure = Exposure.choose(setting, "count", policies + baselines)
     terms = model_terms(exposure, model, for_outcome=True)
     rows = sample.weights * sample.observed * (_coding_set(setting, coding) if coding else 1)
 
