@@ -128,3 +128,11 @@ def test_limits_are_refused_at_once():
         ko.causal_clustering(nx.path_graph(1001), xi=1, solver="sdp")
     with pytest.raises(ko.LimitError, match="paths of two steps"):
         ko.causal_clustering(nx.star_graph(11_000), xi=1, radius=2)
+
+
+def test_reordering_a_large_graph_finds_as_good_a_clustering(town, monkeypatch):
+    shuffle = np.random.default_rng(0).permutation(town.size)
+    ties = town.network.adjacency[shuffle][:, shuffle]
+    usual = ko.causal_clustering(ties, xi=4).objective
+    monkeypatch.setattr("knockon.design.multilevel.REORDERED_SIZE", 0)
+    assert ko.causal_clustering(ties, xi=4).objective == pytest.approx(usual, rel=0.005)

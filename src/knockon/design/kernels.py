@@ -11,6 +11,8 @@ from knockon.arrays import Floats, Ints
 
 # A move must gain more than rounding error could, or two nodes might trade places for ever.
 TOLERANCE = 1e-9
+# On a large graph, visits past two a node mostly redo what the next level does in bulk.
+VISITS_A_NODE, SPARE_VISITS = 2, 300_000
 
 
 @njit(cache=True, nogil=True)
@@ -24,7 +26,7 @@ def move_nodes(
     xi: float,
     cut: float,
 ) -> float:
-    """Move nodes between clusters until no move lowers the objective, and return the new cut.
+    """Move nodes between clusters while that lowers the objective, and return the new cut.
 
     `queue` holds every node in the order of its first visit. It and `labels` are overwritten.
     """
@@ -43,7 +45,9 @@ def move_nodes(
             vacancies += 1
 
     head, waiting = 0, n
-    while waiting:
+    for _ in range(VISITS_A_NODE * n + SPARE_VISITS):
+        if not waiting:
+            break
         node = queue[head]
         head = head + 1 if head + 1 < n else 0
         waiting -= 1

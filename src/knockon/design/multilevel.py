@@ -21,7 +21,10 @@ FEWEST_DESCENTS, MOST_DESCENTS = 2, 16
 OPENINGS = (3.0, 1.5, 6.0, 0.7, 2.0, 1.0, 4.0, 0.3)
 # Below this many ties and nodes, threads spend longer waiting for the interpreter than working.
 THREADED_SIZE = 30_000
+# Above this many, a graph outgrows the cache unless the nodes of a cluster lie side by side.
+REORDERED_SIZE = 1_500_000
 VISIT_BLOCK = 4096
+LAST_SWEEPS, LEAST_GAIN = 4, 1e-4
 
 
 class Graph(NamedTuple):
@@ -39,6 +42,10 @@ class Graph(NamedTuple):
         n = ties.shape[0]
         return cls(ties.indptr, ties.indices, ties.data, np.full(n, 1 / n))
 
+    @property
+    def size(self) -> int:
+        return len(self.indices) + len(self.sizes)
+
     def singletons(self) -> Ints:
         return np.arange(len(self.sizes), dtype=np.int32)
 
@@ -54,24 +61,42 @@ class Graph(NamedTuple):
 
 def minimise(graph: Graph, xi: float, seed: int, n_jobs: int | None = None) -> Ints:
     """The best clustering found, numbered from zero."""
-    size = len(graph.indices) + len(graph.sizes)
-    descents = min(max(DESCENT_BUDGET // size, FEWEST_DESCENTS), MOST_DESCENTS)
+    if graph.size < REORDERED_SIZE:
+        return best_descent(graph, None, xi, seed, n_jobs)
+    opened = sweep(graph, graph.singletons(), xi * OPENINGS[0], np.random.default_rng(seed))
+    order = np.argsort(opened, kind="stable")
+    places = graph.singletons()
+    places[order] = graph.singletons()
+    reordered = graph.contracted(places, len(places))
+    return best_descent(reordered, opened[order], xi, seed, n_jobs)[places]
+
+
+def best_descent(
+    graph: Graph, opened: Ints | None, xi: float, seed: int, n_jobs: int | None
+) -> Ints:
+    """Cross several descents. Each makes its own opening sweep, unless given one to share."""
+    descents = min(max(DESCENT_BUDGET // graph.size, FEWEST_DESCENTS), MOST_DESCENTS)
 
     def descend(number: int, _: int) -> Ints:
         rng = np.random.default_rng([seed, number])
         opening = OPENINGS[number % len(OPENINGS)]
-        labels = graph.singletons()
-        for factor in (opening, opening**0.5, 1, 1):
+        labels = sweep(graph, graph.singletons(), xi * opening, rng) if opened is None else opened
+        for factor in (opening**0.5, 1, 1):
             labels = sweep(graph, labels, xi * factor, rng)
         return labels
 
-    threads = n_jobs if size >= THREADED_SIZE else 1
+    threads = n_jobs if graph.size >= THREADED_SIZE else 1
     best, *rivals = map_chunks(descend, descents, 1, threads, "Searching for clusters")
     rng = np.random.default_rng([seed, descents])
     for rival in rivals:
         best = cross(graph, best, rival, xi, rng)
-    for _ in range(4):
-        best = sweep(graph, best, xi, rng)
+    for _ in range(LAST_SWEEPS):
+        before, best = best, sweep(graph, best, xi, rng)
+        # On a small graph an idle sweep is cheap, and the next may yet find something.
+        if opened is not None and (
+            graph.objective(best, xi) > (1 - LEAST_GAIN) * graph.objective(before, xi)
+        ):
+            break
     return best
 
 
