@@ -197,3 +197,18 @@ def test_no_interval_where_spillover_cannot_be_told_from_treatment():
 def test_bad_input_is_named(change, options, message):
     with pytest.raises(ko.KnockonError, match=message):
         first_row(villages(0).assign(**change), **options)
+
+
+def test_a_note_explains_an_interval_that_is_mostly_widening():
+    ring = pd.DataFrame({"source": range(400), "target": np.roll(range(400), 1)})
+    ring = pd.concat([ring, ring.assign(target=np.roll(range(400), 7))])
+    table = pd.DataFrame({"unit": range(400), "cluster": np.arange(400) // 10})
+    table["treatment"] = table["cluster"] % 2
+    table["y"] = np.random.default_rng(0).normal(size=400)
+
+    def notes(**options):
+        return " ".join(ko.cluster_effect(table, outcome="y", network=ring, **options).notes)
+
+    assert "times as wide" in notes() and "state the largest `spillover`" in notes()
+    assert "the stated spillover could hide" in notes(spillover=5)
+    assert not notes(spillover=0.1)

@@ -1,6 +1,7 @@
 """Which interval to report, by what is known about spillover between the arms."""
 
 from dataclasses import dataclass
+from math import inf
 
 import pandas as pd
 
@@ -12,6 +13,10 @@ from knockon.design.intervals import MARGIN, Interval, overlap, spanning, widene
 from knockon.design.known import EXPECTED_SPILLOVER
 from knockon.design.regression import Coefficient
 
+# An interval this many times as wide as the cluster-robust one is mostly allowance.
+DOMINANT = 2
+REDESIGN = "Clusters that cut fewer ties would narrow it in another experiment."
+
 
 @dataclass(frozen=True)
 class Allowance:
@@ -21,6 +26,17 @@ class Allowance:
     description: str
     assumption: str
     note: str = ""
+    if_wide: str = ""  # why the widening would be large, and what to do about it
+
+    def width_note(self, robust: Interval) -> str:
+        """An explanation, if most of the interval is there for spillover."""
+        width, least = self.interval.high - self.interval.low, robust.high - robust.low
+        if not self.if_wide or not 0 < DOMINANT * least < width < inf:
+            return ""
+        return (
+            f"The interval is {width / least:,.1f} times as wide as the cluster-robust one, which "
+            f"holds only if nothing spills between the arms. {self.if_wide}"
+        )
 
 
 def allow_stated(
@@ -37,6 +53,8 @@ def allow_stated(
         f"by {format_number(bias)} on each side, for a spillover of up to {bound:g}",
         f"Treating all of a unit's neighbours moves its outcome by at most {bound:g}.",
         doubt,
+        f"With {crossing / 2:.0%} of ties joining the arms, the stated spillover could hide that "
+        f"much. {REDESIGN}",
     )
 
 
@@ -49,6 +67,12 @@ def allow_estimated(
     if corrected is plain:
         return Allowance(interval, "not at all: no tie joins the arms", assumption)
     description, note = "as the data set no limit on the bias", ""
+    if_wide = (
+        "This assignment says little about the size of spillover, so a large bias cannot be ruled "
+        "out. To narrow it, state the largest `spillover` that you think possible."
+    )
+    if corrected is not None and exceeds(plain, corrected, 0):
+        if_wide = f"The data show a bias from spillover, which it has to take in. {REDESIGN}"
     if corrected is not None:
         estimate = format_number(corrected.estimate, plain.std_error)
         description = (
@@ -68,7 +92,7 @@ def allow_estimated(
         cap = format_number(MARGIN * expected)
         description += f", by at most {cap}, which is {MARGIN} times the bias that was expected"
         assumption += f" It is at most {MARGIN} times what the design expected."
-    return Allowance(interval, description, assumption, note)
+    return Allowance(interval, description, assumption, note, if_wide)
 
 
 def allow_without_network(plain: Coefficient, expected: float | None, level: float) -> Allowance:
@@ -80,6 +104,7 @@ def allow_without_network(plain: Coefficient, expected: float | None, level: flo
         widened(plain, level, expected),
         f"by {format_number(expected)} on each side, for the spillover stated in the design",
         "Spillover is no larger than the design stated.",
+        if_wide=f"The spillover stated in the design could hide that much. {REDESIGN}",
     )
 
 

@@ -150,6 +150,7 @@ def cluster_effect(
     table = effect_table(["overall"], plain.estimate, plain.std_error, level=level)
     table[["conf_low", "conf_high", "p_value"]] = interval.low, interval.high, interval.p_value
     table["status"] = SOUND if np.isfinite(interval.low) else NO_INTERVAL
+    notes = [allowance.note, allowance.width_note(robust), *missing_notes(sample, run)]
     return ClusterEffects(
         title="Effect in a cluster experiment",
         _table=table,
@@ -157,7 +158,7 @@ def cluster_effect(
         outcome_name=outcome if denominator is None else f"{outcome} per {denominator}",
         meanings={"overall": "Everyone treated, against no one."},
         facts=facts,
-        notes=tuple(filter(None, [allowance.note, *missing_notes(sample, run)])),
+        notes=tuple(filter(None, notes)),
         assumptions=("Whole clusters were assigned at random.", allowance.assumption),
         degrees_of_freedom=plain.freedom,
         unwidened=(robust.low, robust.high),
