@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import knockon as ko
+from knockon.design.noise import EarlierNoise
 
 LABELS = np.array([0, 0, 0, 1, 1, 2, 2, 2, 2, 3, 4, 4])
 
@@ -75,8 +76,8 @@ def test_difference_in_means_with_half_of_the_clusters_treated(seed):
     treatments = np.array([np.isin(labels, some) for some in combinations(range(6), 3)])
     weights = (2 * treatments - 1) / 6
     options = {"pre_outcome": earlier, "clusters": labels}
-    still = ko.causal_clustering(network, spillover=0, **options).tidy()
-    assert still["std_error"][0] == pytest.approx((weights @ earlier).std())
+    shown = EarlierNoise(earlier - earlier.mean()).variance(labels)
+    assert shown == pytest.approx((weights @ earlier).var())
     seen = (weights * (treatments @ shares.T)).sum(axis=1).mean()
     leaky = ko.causal_clustering(network, spillover=1, **options).tidy()
     assert leaky["bias"][0] == pytest.approx(shares.sum() / 12 - seen)

@@ -9,7 +9,7 @@ import numpy as np
 from knockon.core.calls import recorded
 from knockon.core.columns import Table, as_names
 from knockon.design import inputs, relaxation, wording
-from knockon.design.criterion import Candidate, Criterion, cautious, ladder, solutions
+from knockon.design.criterion import Candidate, Criterion, ladder, solutions
 from knockon.design.noise import Noise, StatedNoise
 from knockon.design.objective import Objective, neighbour_shares
 from knockon.design.plan import ClusterDesign
@@ -101,13 +101,13 @@ def causal_clustering(
     rungs: list[Candidate] = []
     if clusters is not None:
         labels, names = units.clustering(clusters, "clusters")
-        chosen = criterion.score(labels, criterion.xis[0] if len(criterion.xis) == 1 else np.nan)
+        chosen = criterion.expect(labels, criterion.xis[0] if len(criterion.xis) == 1 else np.nan)
         flip, winner = criterion.flip([chosen]), criterion.best([criterion.individuals(), chosen])
     else:
         chosen, flip, rungs = search(criterion, seed, n_jobs)
         if solver == "sdp":
             labels, bound = relaxation.relax_and_round(objective, chosen.xi, seed)
-            chosen = criterion.score(labels, chosen.xi)
+            chosen = criterion.expect(labels, chosen.xi, rungs)
             flip = flip if chosen.individual else criterion.flip([chosen])
         winner = chosen
 
@@ -121,7 +121,7 @@ def causal_clustering(
         _criterion=criterion,
         _chosen=chosen,
         _cluster_names=names,
-        _rivals={name: criterion.score(labels) for name, labels in rivals.items()},
+        _rivals={name: criterion.expect(labels, rungs=rungs) for name, labels in rivals.items()},
         _rungs=tuple(rungs),
         _spillover_stated=xi is None,
         _seed=seed,
@@ -147,14 +147,13 @@ def search(
             pair = criterion.score(criterion.objective.closest_pair(), rungs[0].xi)
             weighed = list(filter(criterion.admits, [*weighed, *rungs, pair]))
     else:
-        rungs = ladder(criterion, seed)
-        weighed = rungs if isinstance(criterion.noise, StatedNoise) else cautious(rungs)
+        weighed = rungs = ladder(criterion, seed)
     best = criterion.best(weighed)
     if not best.individual:
         weighed = [best]
     elif criterion.xis:
         weighed = [criterion.score(criterion.objective.closest_pair())]
-    return criterion.score(best.labels, best.xi), criterion.flip(weighed), rungs
+    return best, criterion.flip(weighed), rungs
 
 
 def require_one_aim(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knockon.arrays import Floats, Ints
-from knockon.design.noise import EarlierNoise, Noise, StatedNoise
+from knockon.design.noise import Noise, StatedNoise
 from knockon.design.objective import Objective, size_term
+from knockon.design.shrinkage import expected_variances
 from knockon.progress import track
 
-# The ratio of xi between rungs, and the sweeps at each. Large networks vary smoothly with xi.
-FINE_PACE, COARSE_PACE, MANY_UNITS = (2.0, 2), (3.0, 1), 50_000
+MANY_UNITS = 50_000
 LOWEST_XI = 1e-6
 RANGE_POINTS = 7
 
@@ -27,6 +27,7 @@ class Candidate:
     bias: float
     variance: float
     spillover_variance: float = 0.0
+    doubt: float = 0.0  # the variance of the logarithm of `variance`, where that is estimated
 
     @property
     def count(self) -> int:
@@ -35,6 +36,14 @@ class Candidate:
     @property
     def individual(self) -> bool:
         return self.count == len(self.labels)
+
+    def groups_as(self, other: "Candidate") -> bool:
+        """Whether the clusters are the same, whatever their numbers."""
+        if self.count != other.count:
+            return False
+        translation = np.empty(self.count, dtype=other.labels.dtype)
+        translation[self.labels] = other.labels
+        return np.array_equal(translation[self.labels], other.labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +78,19 @@ class Criterion:
         bias /= 1 - size
         added = self.objective.spillover_variance(labels)
         return Candidate(labels, xi, size, cut, bias, variance, added)
+
+    def expect(
+        self, labels: Ints, xi: float = np.nan, rungs: Sequence[Candidate] = ()
+    ) -> Candidate:
+        """`score`, with the variance to expect in place of the one that earlier outcomes showed.
+
+        A clustering that is not among `rungs` may share more than ties, so it borrows from none.
+        """
+        candidate = self.score(labels, xi)
+        if isinstance(self.noise, StatedNoise) or candidate.count == 1:
+            return candidate
+        same = next(filter(candidate.groups_as, rungs), None)
+        return replace(same, xi=xi) if same else shrunk([self.individuals(), candidate])[1]
 
     def individuals(self) -> Candidate:
         return self.score(self.objective.singletons(), self.objective.highest_xi())
@@ -116,7 +138,7 @@ def ladder(criterion: Criterion, seed: int) -> list[Candidate]:
     rng = np.random.default_rng(seed)
     found = [criterion.individuals()]
     top = found[0].xi
-    ratio, sweeps = COARSE_PACE if criterion.objective.units > MANY_UNITS else FINE_PACE
+    ratio, sweeps = pace(criterion.objective.units)
     rungs = top / ratio ** np.arange(1, np.log(top / LOWEST_XI) / np.log(ratio))
     for xi in track(rungs, len(rungs), "Trying cluster sizes"):
         last = found[-1]
@@ -125,32 +147,25 @@ def ladder(criterion: Criterion, seed: int) -> list[Candidate]:
         labels = criterion.objective.improve(last.labels, xi, sweeps, rng)
         if not np.array_equal(labels, last.labels):
             found.append(criterion.score(labels, float(xi)))
-    return [rung for rung in found if rung.count > 1 and criterion.admits(rung)]
+    found = [rung for rung in found if rung.count > 1]
+    if not isinstance(criterion.noise, StatedNoise):
+        found = shrunk(found)
+    return list(filter(criterion.admits, found))
 
 
-def cautious(rungs: Sequence[Candidate]) -> list[Candidate]:
-    """Guard against choosing a rung whose variance, estimated from few clusters, is low by luck.
+def pace(units: int) -> tuple[float, int]:
+    """The ratio of xi between rungs, and the sweeps at each.
 
-    No rung is credited with less variance than a finer one, and each pays for its few clusters.
+    Large networks vary smoothly with xi, so a dozen or so rungs serve them whatever their size.
     """
-    highest = np.maximum.accumulate([rung.variance for rung in rungs])
-    alone = rungs[0].size_term
+    return (units**0.1, 1) if units > MANY_UNITS else (2.0, 2)
+
+
+def shrunk(rungs: Sequence[Candidate]) -> list[Candidate]:
+    """The rungs, from individuals up, with the luck taken out of their variances."""
+    shown = np.array([rung.variance for rung in rungs])
+    variances, doubts = expected_variances([rung.labels for rung in rungs], shown)
     return [
-        replace(rung, variance=variance * (1 - alone) / (1 - rung.size_term))
-        for rung, variance in zip(rungs, highest, strict=True)
+        replace(rung, variance=float(variance), doubt=float(doubt))
+        for rung, variance, doubt in zip(rungs, variances, doubts, strict=True)
     ]
-
-
-def after_choosing(
-    criterion: Criterion, rungs: Sequence[Candidate], chosen: Candidate
-) -> Criterion:
-    """The criterion with earlier outcomes scaled to the variance that `chosen` should expect.
-
-    Its own estimate is low, having won, and the highest of the finer rungs' is high. In
-    simulation their geometric mean predicts power best.
-    """
-    if isinstance(criterion.noise, StatedNoise) or not rungs or chosen.variance == 0:
-        return criterion
-    highest = max(rung.variance for rung in rungs if rung.xi >= chosen.xi)
-    stretch = max(highest / chosen.variance, 1) ** 0.25
-    return replace(criterion, noise=EarlierNoise(criterion.noise.values * stretch))

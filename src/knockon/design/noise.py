@@ -48,6 +48,17 @@ class EarlierNoise:
         totals = np.bincount(labels, self.values) / len(labels)
         return float(4 * totals @ totals / (1 - size_term(labels)))
 
+    def with_variance(self, labels: Ints, variance: float) -> "EarlierNoise":
+        """The same outcomes within each cluster, with the clusters' means spread to suit."""
+        sizes = np.bincount(labels)
+        means = np.bincount(labels, self.values) / sizes
+        within = self.values - means[labels]
+        if np.abs(means).max() < 1e-9 * self.sd:
+            # Outcomes that were centred by cluster leave nothing to stretch.
+            means = (-1.0) ** np.arange(len(sizes)) / np.sqrt(sizes)
+        between = EarlierNoise((means - np.average(means, weights=sizes))[labels])
+        return EarlierNoise(within + between.values * np.sqrt(variance / between.variance(labels)))
+
     def example(self, clusters: Clusters, rng: np.random.Generator) -> Floats:
         return self.values
 

@@ -13,7 +13,7 @@ from knockon.core.results import Result
 from knockon.core.sample import Sample
 from knockon.design import inputs, wording
 from knockon.design.blocks import Blocks, stratify_clusters
-from knockon.design.criterion import Candidate, Criterion, after_choosing, ladder
+from knockon.design.criterion import Candidate, Criterion, ladder
 from knockon.design.known import EXPECTED_SPILLOVER, STRATUM, as_run
 from knockon.design.power import plan_rehearsal
 from knockon.errors import LimitError, OptionError, require_count
@@ -75,7 +75,8 @@ class ClusterDesign(Result, Design):
 
     def score(self, labels: Any, name: str = "yours") -> pd.DataFrame:
         """`tidy()` with a row for another clustering, given as a Series or dict by id."""
-        theirs = self._criterion.score(self._units.clustering(labels, "cluster")[0])
+        codes, _ = self._units.clustering(labels, "cluster")
+        theirs = self._criterion.expect(codes, rungs=self._rungs)
         return pd.concat([self.tidy(), self._scores([(name, theirs)])], ignore_index=True)
 
     def frontier(self) -> pd.DataFrame:
@@ -181,9 +182,8 @@ class ClusterDesign(Result, Design):
         **analysis: Any,
     ) -> Floats:
         blocks = self._blocks(share, stratify)
-        criterion = after_choosing(self._criterion, self._rungs, self._chosen)
-        labels, stated = self._chosen.labels, self._spillover_stated
-        rehearsal = plan_rehearsal(criterion, labels, blocks, stated, **analysis)
+        stated = self._spillover_stated
+        rehearsal = plan_rehearsal(self._criterion, self._chosen, blocks, stated, **analysis)
         return rehearsal.interval_ends(np.random.default_rng(seed))
 
     def _scores(self, named: list[tuple[str, Candidate]]) -> pd.DataFrame:

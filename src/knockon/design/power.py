@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Floats
 from knockon.design.blocks import Blocks
-from knockon.design.criterion import Criterion
+from knockon.design.criterion import Candidate, Criterion
 from knockon.design.exposure import MOST_STEPS, Exposure, summed_over_arms
 from knockon.design.inputs import number, spillover_sizes, stated_noise
 from knockon.design.intervals import MARGIN, Comparison
@@ -24,6 +24,19 @@ NOISE_DRAWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
+class Trial:
+    """One assignment. Arrays hold the plain fit, then the corrected one or the plain one again."""
+
+    bias: Floats
+    met: Floats  # the error that the example outcomes gave
+    covariance: Floats
+    reported: Floats
+    freedom: Floats
+    crossing: float
+    corrected: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Rehearsal:
     """An experiment whose spillover runs the same way as its effect, and so hides some of it."""
 
@@ -31,6 +44,7 @@ class Rehearsal:
     clusters: Clusters
     blocks: Blocks
     noise: Noise
+    doubt: float  # the variance of the logarithm of the noise's variance
     spillover: float
     expected: float  # the spillover that the assignment will carry, or infinity
     allowance: str
@@ -41,9 +55,37 @@ class Rehearsal:
         """The low and high ends of many simulated intervals, less the true effect."""
         affordable = UNIT_BUDGET // self.objective.units
         count = min(max(affordable, FEWEST_ASSIGNMENTS), MOST_ASSIGNMENTS)
-        return np.hstack([self._one_assignment(NOISE_DRAWS // count, rng) for _ in range(count)])
+        trials = [self._trial(rng) for _ in range(count)]
+        draws, ends = NOISE_DRAWS // count, []
+        # So few assignments give the shape of the errors' distribution, but not its spread.
+        wanted = np.mean([trial.covariance.diagonal() for trial in trials], axis=0)
+        met = np.mean([trial.met**2 for trial in trials], axis=0)
+        stretch = np.sqrt(wanted / np.maximum(met, 1e-300))
+        for trial in trials:
+            noise = rng.multivariate_normal([0, 0], trial.covariance, draws, "ignore")
+            if isinstance(self.noise, StatedNoise):
+                luck = variance_luck(trial.freedom, draws, rng)
+            else:
+                # Where neighbours are alike, an assignment's error, standard error and bias go
+                # together. So keep the error that it met, blurred as in a smoothed bootstrap.
+                blur, signs = (2 * count) ** -0.2, np.resize([1, -1], (draws, 1))
+                noise = (1 - blur**2) ** 0.5 * signs * stretch * trial.met + blur * noise
+                luck = self._luck_to_come(trial.freedom[0], draws, rng)
+                noise *= np.sqrt(luck)
+            ends.append(self._ends(trial, trial.bias + noise, trial.reported * luck))
+        return np.hstack(ends)
 
-    def _one_assignment(self, draws: int, rng: np.random.Generator) -> Floats:
+    def _luck_to_come(self, freedom: float, draws: int, rng: np.random.Generator) -> Floats:
+        """The variance of the coming outcomes, over that expected from the earlier ones.
+
+        The part that individuals would have too is known well, so it is taken as a mean. The rest
+        was estimated with luck of its own, and is as likely to be exceeded as not.
+        """
+        labels = self.clusters.labels
+        known = min(4 * self.noise.sd**2 / len(labels) / self.noise.variance(labels), 1)
+        return rng.lognormal(-known / freedom, (self.doubt + 2 / freedom) ** 0.5, (draws, 1))
+
+    def _trial(self, rng: np.random.Generator) -> Trial:
         clusters, objective = self.clusters, self.objective
         treatment = self.blocks.draw(rng)[clusters.labels].astype(float)
         everyone = np.ones(len(treatment), dtype=bool)
@@ -51,28 +93,28 @@ class Rehearsal:
             objective.mean_shares, treatment, clusters.labels, everyone, everyone * 1.0, self.steps
         )
         contact = objective.leak(treatment)
-        leak, crossing = self.spillover * contact, summed_over_arms(np.abs(contact), treatment)
-        outcome = self.noise.example(clusters, rng) + leak
-        comparison = Comparison(outcome, treatment, np.empty((len(outcome), 0)), clusters)
-        fits = [comparison.plain]
+        leak, example = self.spillover * contact, self.noise.example(clusters, rng)
+        comparison = Comparison(example + leak, treatment, np.empty((len(leak), 0)), clusters)
         corrected = comparison.corrected(exposure) if self.allowance == "estimated" else None
-        if corrected is not None:
-            fits.append(corrected)
-
-        means = [leak @ fit.weights for fit in fits]
+        fits = [comparison.plain, corrected or comparison.plain]
         covariance, reported = self._variances(comparison, exposure, fits, leak)
-        errors = rng.multivariate_normal(means, covariance, draws, check_valid="ignore")
-        freedom = np.array([fit.freedom for fit in fits])
-        quantiles = special.stdtrit(freedom, (1 + self.level) / 2)
-        if isinstance(self.noise, StatedNoise):
-            reported = reported * variance_luck(freedom, draws, rng)
-        margins = quantiles * np.sqrt(reported)
-        lows, highs = (errors - margins).T, (errors + margins).T
+        return Trial(
+            bias=np.array([leak @ fit.weights for fit in fits]),
+            met=np.array([example @ fit.weights for fit in fits]),
+            covariance=covariance,
+            reported=reported,
+            freedom=np.array([fit.freedom for fit in fits]),
+            crossing=summed_over_arms(np.abs(contact), treatment),
+            corrected=corrected is not None,
+        )
 
-        below = above = self.spillover * crossing if self.allowance == "stated" else 0.0
+    def _ends(self, trial: Trial, errors: Floats, reported: Floats) -> Floats:
+        margins = special.stdtrit(trial.freedom, (1 + self.level) / 2) * np.sqrt(reported)
+        lows, highs = (errors - margins).T, (errors + margins).T
+        below = above = self.spillover * trial.crossing if self.allowance == "stated" else 0.0
         if self.allowance == "estimated":
-            below = above = MARGIN * self.expected * crossing if crossing else 0.0
-            if corrected is not None:
+            below = above = MARGIN * self.expected * trial.crossing if trial.crossing else 0.0
+            if trial.corrected:
                 below = np.clip(lows[0] - lows[1], 0, below)
                 above = np.clip(highs[1] - highs[0], 0, above)
         return np.array([lows[0] - below, highs[0] + above])
@@ -83,13 +125,14 @@ class Rehearsal:
         """The true covariance of the fits, and the variances that they typically report."""
         weights = np.column_stack([fit.weights for fit in fits])
         if isinstance(self.noise, EarlierNoise):
-            slopes = [np.empty(0), comparison.slopes(exposure)][: len(fits)]
+            slopes = [
+                np.empty(0) if fit is fits[0] else comparison.slopes(exposure) for fit in fits
+            ]
             scores = np.column_stack(
                 [exposure.cluster_scores(self.noise.values, s) for s in slopes]
             )
             scores *= np.square(weights).sum(axis=0)
             covariance = scores.T @ scores / (1 - 1 / self.clusters.effective_count)
-            # Standard errors from real outcomes have had their luck already.
             return covariance, np.square([fit.std_error for fit in fits])
         covariance = self.noise.covariance(weights, self.clusters)
         # The plain fit takes the part of the leak that differs within an arm for noise.
@@ -102,7 +145,7 @@ class Rehearsal:
 
 def plan_rehearsal(
     criterion: Criterion,
-    labels: Ints,
+    chosen: Candidate,
     blocks: Blocks,
     stated: bool,
     *,
@@ -129,16 +172,18 @@ def plan_rehearsal(
         noise = stated_noise(noise, outcome_sd, correlation)
         noise = StatedNoise(noise.sd * left, noise.correlation)
     elif outcome_sd is None and correlation is None:
-        noise = EarlierNoise(noise.values * left)
+        at_even_shares = chosen.variance * 4 * criterion.share * (1 - criterion.share)
+        noise = EarlierNoise(noise.with_variance(chosen.labels, at_even_shares).values * left)
     else:
         raise OptionError("`pre_outcome` already gives the outcome's spread and correlation.")
     size = criterion.spillovers[-1] if spillover is None else spillover_sizes(spillover)[-1]
     expected = criterion.spillovers[-1] if stated else np.inf
     return Rehearsal(
         criterion.objective,
-        Clusters(labels),
+        Clusters(chosen.labels),
         blocks,
         noise,
+        chosen.doubt,
         size,
         expected,
         allowance,

@@ -28,8 +28,11 @@ def verdict(choice: str, scores: pd.DataFrame, flip: float, stated: bool) -> str
         return "The objective is least with everyone in one cluster, which leaves no experiment."
     return (
         f"Randomise {chosen['clusters']:,} clusters: the error is {format_number(chosen['rmse'])}, "
-        f"against {format_number(alone['rmse'])} for individuals. Individuals would do better "
-        f"than these clusters if spillover were below {size}."
+        f"against {format_number(alone['rmse'])} for individuals. "
+    ) + (
+        f"Individuals would do better than these clusters if spillover were below {size}."
+        if flip
+        else "These clusters are expected to do as well however small the spillover."
     )
 
 
