@@ -28,7 +28,7 @@ def plot_frontier(frontier: pd.DataFrame, designs: pd.DataFrame, units: str) -> 
                 markersize=11 if number == 0 else 7,
                 label=literal(f"{row['design']} ({row['clusters']:,})"),
             )
-        panel.set_ylim(bottom=0)
+        panel.set_ylim(0, 1.05 * panel.get_ylim()[1])
     trade.set_xlim(left=0)
     total.set_xscale("log")
     label(trade, "Larger clusters trade bias for noise", f"Bias{units}", "Standard error")
