@@ -136,7 +136,7 @@ def test_a_rare_treatment_is_not_clipped_flat(draw, linear):
         ({"outcome_model": "~ x1 + d"}, "cannot use 'd'"),
         ({"outcome_model": "~ C(village) * (x1 + x2 + w + bend + chance + I(w**2) + z)"}, "only"),
         ({"by": "x2"}, "Cut it into bands"),
-        ({"network": object()}, "needs `unit`"),
+        ({"network": "ties"}, "needs `unit`"),
     ],
     ids=str,
 )
