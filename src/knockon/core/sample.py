@@ -114,6 +114,15 @@ class Sample:
                 break
         return np.argsort(rank, kind="stable")
 
+    def facts(self) -> dict[str, str]:
+        """The counts that a result prints: units, those averaged over, and clusters."""
+        facts = {"units": self.by_arm(np.ones(len(self), dtype=bool))}
+        if not self.subset.all():
+            facts["averaged over"] = self.by_arm(self.subset)
+        if self.clusters is not None:
+            facts["clusters"] = f"{self.clusters.max() + 1:,}"
+        return facts
+
     def by_arm(self, rows: Flags) -> str:
         """Count some rows in words, such as "12 (9 treated, 3 untreated)"."""
         count = int(rows.sum())

@@ -122,6 +122,11 @@ def doubly_robust(
     return Scores(estimate, target, treated, control, contrast, treated_part, control_part)
 
 
+def difference_in_means(outcome: Floats, treatment: Floats, weights: Floats) -> Scores:
+    """No adjustment at all: the case of a constant propensity and no outcome model."""
+    return doubly_robust(outcome, treatment, np.full(len(outcome), 0.5), 0, 0, weights=weights)
+
+
 def propensity_limits(clip: float, treated_share: float, estimand: str) -> tuple[float, float]:
     """The range that propensities are clipped to.
 

@@ -50,3 +50,8 @@ def group_sums(groups: Ints, values: Floats) -> Floats:
     """Sum the rows of a vector or matrix by group code."""
     count = len(groups)
     return sparse.csc_array((np.ones(count), groups, np.arange(count + 1))) @ values
+
+
+def effective_size(weights: Floats) -> float:
+    """The number of equally weighted units that would give a mean of the same precision."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
+from knockon.core.variance import effective_size
 
 COLLINEAR = 1e-10
 
@@ -34,7 +35,7 @@ class Clusters:
     @property
     def effective_count(self) -> float:
         """The number of equal clusters that would give the same worst-case variance."""
-        return float(len(self.labels) ** 2 / np.square(self.sizes, dtype=float).sum())
+        return effective_size(self.sizes)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from knockon.core.results import format_number
+from knockon.core.variance import effective_size
 from knockon.forest.linear import average_fields
 from knockon.forest.model import Model
 
@@ -20,11 +21,7 @@ def forest_fields(model: Model, estimand: str, level: float) -> dict[str, Any]:
 
 def _facts(model: Model) -> dict[str, str]:
     sample = model.sample
-    facts = {"units": sample.by_arm(np.ones(len(sample), bool))}
-    if not sample.subset.all():
-        facts["averaged over"] = sample.by_arm(sample.subset)
-    if sample.clusters is not None:
-        facts["clusters"] = f"{sample.clusters.max() + 1:,}"
+    facts = sample.facts()
     facts["forest"] = (
         f"{model.settings.trees:,} trees on {len(sample.covariates.names):,} covariates"
     )
@@ -45,7 +42,7 @@ def _notes(model: Model) -> list[str]:
         )
     if sample.clusters is not None:
         sizes = np.bincount(sample.clusters, sample.weights)
-        if (effective := sizes.sum() ** 2 / (sizes @ sizes)) < FEW_CLUSTERS:
+        if (effective := effective_size(sizes)) < FEW_CLUSTERS:
             notes.append(
                 f"The clusters count for only {effective:.0f} of equal size, so the intervals "
                 "may be too short."

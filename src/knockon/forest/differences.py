@@ -11,7 +11,7 @@ from knockon.core.columns import Table, as_names
 from knockon.core.effects import Effects, effect_table
 from knockon.core.panel import Panel
 from knockon.core.sample import Sample
-from knockon.core.scores import doubly_robust
+from knockon.core.scores import difference_in_means
 from knockon.errors import DataError, OptionError, require_level
 from knockon.forest.checks import too_few
 from knockon.forest.description import forest_fields
@@ -129,8 +129,7 @@ def _unadjusted(model: Model, level: float) -> Effects:
     rows = scorer.rows(sample.subset)
     if shortage := too_few(sample, rows, binary=True):
         raise DataError(f"The subset has {shortage}.")
-    change, group, even = sample.outcome[rows], sample.treatment[rows], np.full(len(rows), 0.5)
-    scores = doubly_robust(change, group, even, 0, 0, estimand="att", weights=sample.weights[rows])
+    scores = difference_in_means(sample.outcome[rows], sample.treatment[rows], sample.weights[rows])
     rule = scorer.rule(rows)
     error = np.sqrt(rule.variance(scores.influence))
     return Effects(

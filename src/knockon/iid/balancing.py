@@ -15,8 +15,8 @@ from knockon.core.covariates import MISSING, Covariates
 from knockon.core.effects import WeightedEffects
 from knockon.core.results import Result
 from knockon.core.sample import Sample
+from knockon.core.variance import effective_size
 from knockon.errors import DataError, OptionError, listing
-from knockon.iid.counts import effective_size
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

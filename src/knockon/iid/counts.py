@@ -5,6 +5,7 @@ import numpy as np
 from knockon.arrays import Floats
 from knockon.core.sample import Sample
 from knockon.core.scores import TILTS
+from knockon.core.variance import effective_size
 from knockon.errors import OverlapError, listing
 
 _FEW_EFFECTIVE, _FEW_CLUSTERS = 30, 10
@@ -34,11 +35,6 @@ def category_notes(sample: Sample, arm: Floats, estimand: str) -> list[str]:
         f"Poor overlap: {stranded.sum():,} units are in categories that the other arm lacks "
         f"({listing(names)}), so their part of the estimate rests on the models."
     ]
-
-
-def effective_size(weights: Floats) -> float:
-    """The number of equally weighted units that would give a mean of the same precision."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
 def arm_sizes(sample: Sample, arm: Floats, weights: Floats) -> list[int]:

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from knockon.core.calls import recorded
 from knockon.core.columns import Table, as_frame, as_names
 from knockon.core.learners import LINEAR
 from knockon.core.panel import Panel
 from knockon.core.results import format_number
 from knockon.core.sample import Sample
-from knockon.core.scores import doubly_robust
+from knockon.core.scores import difference_in_means
 from knockon.core.variance import VarianceRule, variance_rule
 from knockon.errors import OptionError, require_choice, require_level
 from knockon.iid.analysis import Analysis, parse_models
@@ -115,8 +113,6 @@ def did(
 
 
 def _unadjusted(sample: Sample, rule: VarianceRule) -> str:
-    even = np.full(len(sample), 0.5)
-    weights = sample.weights * sample.subset
-    plain = doubly_robust(sample.outcome, sample.treatment, even, 0.0, 0.0, weights=weights)
+    plain = difference_in_means(sample.outcome, sample.treatment, sample.weights * sample.subset)
     error = float(rule.variance(plain.influence)) ** 0.5
     return f"{format_number(plain.estimate, error)} (standard error {format_number(error)})"

@@ -119,7 +119,7 @@ def fit_effects(inference: Inference, asked: Method, panel: Panel | None = None)
     if overlap is not None and overlap.extrapolated:
         table["status"] = table["status"].replace(SOUND, EXTRAPOLATED)
 
-    facts = results.sample_facts(sample) | _model_facts(analysis, method)
+    facts = sample.facts() | _model_facts(analysis, method)
     notes = [*dict.fromkeys(row.reason for row in rows.values() if row.reason)]
     if overlap is not None:
         facts["propensity"] = overlap.describe()

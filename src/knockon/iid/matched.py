@@ -139,7 +139,7 @@ def matching(
     status = EXTRAPOLATED if overlap.extrapolated else SOUND
     return MatchedEffects(
         title="Matching" + " with regression adjustment" * bool(adjust),
-        facts=results.sample_facts(sample)
+        facts=sample.facts()
         | {
             "matches": f"nearest {neighbours} by {distance} distance, with replacement and ties",
             "used as matches": sample.by_arm(exposed.usage + control.usage > 0),

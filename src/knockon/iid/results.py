@@ -57,15 +57,6 @@ class AdjustedEffects(WeightedEffects):
         return self._overlap
 
 
-def sample_facts(sample: Sample) -> dict[str, str]:
-    facts = {"units": sample.by_arm(np.ones(len(sample), dtype=bool))}
-    if not sample.subset.all():
-        facts["averaged over"] = sample.by_arm(sample.subset)
-    if sample.clusters is not None:
-        facts["clusters"] = f"{sample.clusters.max() + 1:,}"
-    return facts
-
-
 def missing_notes(sample: Sample) -> list[str]:
     notes = []
     if not sample.observed.all():

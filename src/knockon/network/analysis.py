@@ -143,7 +143,8 @@ def _mark_far_policies(
     judge = replace(
         estimator, weighting=Weighting(exposure, log_chance, (), cap=True, normalize=True)
     )
-    arms = {arm: judge.arm_weights(arm, population) for e in estimands for arm in e.arms}
+    distinct = {arm for estimand in estimands for arm in estimand.arms}
+    arms = {arm: judge.arm_weights(arm, population) for arm in distinct}
     far = {arm for arm, weights in arms.items() if weights is not None and not weights.supported}
     rows = np.array([not far.isdisjoint(estimand.arms) for estimand in estimands])
     reason = "few units were exposed as the policy would have them"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from knockon.arrays import Flags, Floats
+from knockon.core.variance import effective_size
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
 from knockon.network.probabilities import log_policy_probability
@@ -57,7 +58,7 @@ class Weighting:
         if mean < 1e-100:
             return ArmWeights(np.zeros(len(values)), ratio > ceiling, 0.0, 0.0)
         scaled = values / mean
-        effective = float(1 / (scaled @ scaled))
+        effective = effective_size(scaled)
         return ArmWeights(scaled if self.normalize else values, ratio > ceiling, effective, mean)
 
     def _floor(self, own: int, target: Floats) -> float:
