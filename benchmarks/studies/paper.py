@@ -57,7 +57,7 @@ def main(replications=1000):
         score(g, {"both_right": aaipw} | (COMPARED if g in dense else {}), replications)
         for g in GRAPHS
     ]
-    parts += [score(graph, FURTHER, replications // 4) for graph in dense]
+    parts += [score(graph, FURTHER, replications) for graph in dense]
     found = pd.concat(parts).set_index(["estimator", "graph", "term"]).sort_index()
     minutes = (time.perf_counter() - started) / 60
 
@@ -89,7 +89,7 @@ def main(replications=1000):
         f"{ratios.min():.2f} to {ratios.max():.2f}). Our 95% intervals cover "
         f"**{coverage.min().min():.1%} to {coverage.max().max():.1%}** of the time in the "
         f"{coverage.size} cells of its coverage table. The run took {minutes:.1f} minutes, with "
-        f"{replications:,} replications ({replications // 4} for the last six rows of bias).",
+        f"{replications:,} replications.",
         "### True values", harness.markdown(truth),
         "### Root mean squared error", harness.markdown(rmse),
         "### Coverage, both models right", harness.markdown(covered),
