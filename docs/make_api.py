@@ -9,7 +9,7 @@ from pathlib import Path
 from pkgutil import walk_packages
 
 import knockon as ko
-from knockon.core.results import Result
+from knockon.results.base import Result
 
 INTRODUCTION = """\
 # API reference

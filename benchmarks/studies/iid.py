@@ -131,7 +131,7 @@ def main():
         "validation",
         "iid",
         "## AIPW and its relatives",
-        "From `python -m benchmarks.studies.iid`. The tests in `tests/iid/test_references.py` hold "
+        "From `python -m benchmarks.studies.iid`. The tests in `tests/average` hold "
         "estimates, standard errors and balance to 1e-6 of closed forms, DoubleML, Matching, DRDID "
         "and cobalt, and `weights @ outcome` to 1e-9 of the estimate.",
         f"Coverage of 95% intervals in samples of {UNITS:,} units. Models are linear, on five "

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from knockon.core.glm import compressed, fit_glm, leverages, with_intercept
-from knockon.core.variance import Clustered, Independent
+from knockon.inference.variance import Clustered, Independent
+from knockon.models.glm import compressed, fit_glm, leverages, with_intercept
 
 
 @pytest.mark.parametrize("logistic", [False, True])

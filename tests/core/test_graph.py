@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knockon as ko
-from knockon.core.ids import unique_ids
+from knockon.data.ids import unique_ids
 
 
 def ties(pairs, **columns):

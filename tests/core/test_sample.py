@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import knockon as ko
-from knockon.core.files import check_outputs, replacing
-from knockon.core.sample import Sample
+from knockon.data.replacing import check_outputs, replacing
+from knockon.data.sample import Sample
 
 TABLE = pd.DataFrame(
     {"id": [1, 2, 3, 4], "y": [1.0, 2, 2, 5], "a": [0, 1, 0, 1], "income": [3, np.nan, 1, 2]}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knockon import DataError
-from knockon.core.dates import parse_dates
+from knockon.data.dates import parse_dates
 from knockon.impact.timeline import read_timeline
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 import knockon as ko
-from knockon.core.sample import Sample
+from knockon.data.sample import Sample
 from knockon.network.setting import Setting
 
 

@@ -9,8 +9,8 @@ from scipy.stats import binom, hypergeom
 import knockon as ko
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
-from knockon.network.probabilities import auto_logistic_law, log_policy_probability
-from knockon.network.treatment import known_propensity
+from knockon.network.propensity.model import known_propensity
+from knockon.network.propensity.probabilities import auto_logistic_law, log_policy_probability
 from tests.network.brute_force import count, log_propensity, random_treatment, setting_on, with_hub
 
 SUMMARIES = {"count": count, "full": lambda vectors: vectors, "any": lambda v: count(v) > 0}

@@ -7,7 +7,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 import knockon as ko
-from knockon.network.regression import PENALTY
+from knockon.models.regression import PENALTY
 from tests.network.brute_force import count, log_propensity, setting_on
 
 POLICY, BASELINE, SIZE = 0.6, 0.35, 300

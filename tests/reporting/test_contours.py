@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from knockon.plots.confounding import contour_levels
+from knockon.results.plots.confounding import contour_levels
 
 
 @pytest.mark.parametrize("largest", [0.02, 0.3, 0.99])

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import knockon as ko
-from knockon.core.calls import Call
-from knockon.core.effects import Effects, effect_table
-from knockon.plots.canvas import new_figure
 from knockon.reporting.images import data_url
+from knockon.results.calls import Call
+from knockon.results.effects import Effects, effect_table
+from knockon.results.plots.canvas import new_figure
 
 
 class Page(HTMLParser):

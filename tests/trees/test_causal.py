@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from knockon.trees.causal import SlopeForest
-from knockon.trees.ensemble import Ensemble
-from knockon.trees.growing import Settings, Training
-from knockon.trees.splitting import COLUMN, CUT, LEFT
+from knockon.models.trees.causal import SlopeForest
+from knockon.models.trees.ensemble import Ensemble
+from knockon.models.trees.growing import Settings, Training
+from knockon.models.trees.splitting import COLUMN, CUT, LEFT
 
 ROWS = 300
 rng = np.random.default_rng(0)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from knockon.trees.levels import LevelledForest
-from knockon.trees.regression import Forest
+from knockon.models.trees.levels import LevelledForest
+from knockon.models.trees.regression import Forest
 
 
 def grown(strength, clustered=False):

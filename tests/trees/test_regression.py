@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import knockon as ko
-from knockon.trees.regression import Forest
+from knockon.models.trees.regression import Forest
 
 
 def problem(rows=300, seed=0):

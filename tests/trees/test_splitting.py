@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knockon.trees.routing import descend
-from knockon.trees.splitting import COLUMN, CUT, FEWEST_BINS, LEFT, choose_splits
+from knockon.models.trees.routing import descend
+from knockon.models.trees.splitting import COLUMN, CUT, FEWEST_BINS, LEFT, choose_splits
 
 NO_LEVELS = np.zeros(1, np.uint16)
 

@@ -53,11 +53,11 @@ def command(
     report: options.Report = None,
 ) -> None:
     """Estimate the effect of treating everyone, from an assignment and its outcomes."""
-    from knockon.core.columns import column
-    from knockon.core.files import check_outputs
-    from knockon.design.effect import cluster_effect
-    from knockon.design.known import with_outcomes
-    from knockon.tables import read_table
+    from knockon.data.columns import column
+    from knockon.data.replacing import check_outputs
+    from knockon.experiment.analysis.known import with_outcomes
+    from knockon.experiment.effect import cluster_effect
+    from knockon.files import read_table
 
     check_outputs([report], [assignment, outcomes, edges])
     measured = [outcome, pre_outcome, denominator, weights, subset, *options.split(covariates)]

@@ -12,7 +12,7 @@ from knockon.cli.output import emit, tell
 from knockon.errors import OptionError
 
 if TYPE_CHECKING:
-    from knockon.design.plan import ClusterDesign
+    from knockon.experiment.result import ClusterDesign
 
 
 def command(
@@ -61,10 +61,10 @@ def command(
     report: options.Report = None,
 ) -> None:
     """Choose the clusters of an experiment on a network, and write who is treated."""
-    from knockon.core.files import check_outputs
-    from knockon.design.clustering import causal_clustering
+    from knockon.data.replacing import check_outputs
     from knockon.errors import require_choice, require_level
-    from knockon.tables import table_writer, write_table
+    from knockon.experiment.api import causal_clustering
+    from knockon.files import table_writer, write_table
 
     check_outputs([output, report], [*edges, data])
     table_writer(output)
@@ -124,7 +124,7 @@ def _number_or_range(text: str | None, option: str) -> float | list[float] | Non
 
 
 def _with_power(design: "ClusterDesign", effect: float | None, **plan: Any) -> "ClusterDesign":
-    from knockon.core.results import format_number
+    from knockon.results.base import format_number
 
     both = "{} with spillover estimated from the network; {} with it taken as stated"
     plans: list[dict[str, Any]] = [

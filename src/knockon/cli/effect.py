@@ -75,8 +75,8 @@ def command(
 ) -> None:
     """Estimate an average effect by AIPW, weighting, regression, matching or differences."""
     import knockon
-    from knockon.core.files import check_outputs
-    from knockon.tables import table_writer, write_table
+    from knockon.data.replacing import check_outputs
+    from knockon.files import table_writer, write_table
 
     check_outputs([report, outcome_weights], [data])
     if outcome_weights is not None:

@@ -13,8 +13,8 @@ from knockon.errors import OptionError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from knockon.core.results import Result
     from knockon.forest.result import CausalForest
+    from knockon.results.base import Result
 
 
 def command(
@@ -59,10 +59,10 @@ def command(
     report: options.Report = None,
 ) -> None:
     """Estimate how an effect varies from unit to unit."""
-    from knockon.core.files import check_outputs
-    from knockon.forest.causal import causal_forest
+    from knockon.data.replacing import check_outputs
+    from knockon.files import table_writer
+    from knockon.forest.api import causal_forest
     from knockon.forest.differences import did_forest
-    from knockon.tables import table_writer
 
     check_outputs([output, save, report], [data, load])
     if output is not None:
@@ -144,8 +144,8 @@ def _predict(
     n_jobs: int | None,
     output_format: options.OutputFormat,
 ) -> None:
+    from knockon.files import csv_text, read_table
     from knockon.forest.storage import load_forest
-    from knockon.tables import csv_text, read_table
 
     if output_format is options.OutputFormat.json:
         raise OptionError("`load` prints its effects as CSV, or writes them to `output`.")
@@ -163,7 +163,7 @@ def _predict(
 
 def _labelled(effects: "pd.DataFrame", table: "pd.DataFrame", unit: str | None) -> "pd.DataFrame":
     """Effects beside their ids as the user wrote them, or else beside their row numbers."""
-    from knockon.core.columns import column
+    from knockon.data.columns import column
 
     labels = range(1, len(table) + 1) if unit is None else column(table, unit, "unit").array
     effects = effects.reset_index(drop=True)
@@ -172,7 +172,7 @@ def _labelled(effects: "pd.DataFrame", table: "pd.DataFrame", unit: str | None) 
 
 
 def _write(effects: "pd.DataFrame", output: Path) -> None:
-    from knockon.tables import write_table
+    from knockon.files import write_table
 
     write_table(effects, output)
     tell(f"Wrote {output}")

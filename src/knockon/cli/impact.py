@@ -10,8 +10,8 @@ from knockon.cli.output import emit, tell
 from knockon.errors import OptionError, require_choice
 
 if TYPE_CHECKING:
-    from knockon.core.results import Result
     from knockon.impact.result import Impact
+    from knockon.results.base import Result
 
 _PLACEBOS = ("time", "controls")
 
@@ -59,9 +59,9 @@ def command(
     report: options.Report = None,
 ) -> None:
     """Estimate what an intervention did to a time series."""
-    from knockon.core.files import check_outputs
-    from knockon.impact.estimator import causal_impact, impact_power
-    from knockon.tables import read_table, table_writer, write_table
+    from knockon.data.replacing import check_outputs
+    from knockon.files import read_table, table_writer, write_table
+    from knockon.impact.api import causal_impact, impact_power
 
     check_outputs([output, report], [data])
     if output is not None:

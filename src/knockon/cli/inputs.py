@@ -9,7 +9,7 @@ from knockon.cli.options import split
 if TYPE_CHECKING:
     import pandas as pd
 
-    from knockon.core.graph import Network
+    from knockon.data.network import Network
 
 
 def read_units(
@@ -21,7 +21,7 @@ def read_units(
     **reading: Any,
 ) -> "pd.DataFrame":
     """`columns` holds names, lists of names and None, as options give them."""
-    from knockon.tables import read_table
+    from knockon.files import read_table
 
     nested = (item if isinstance(item, list) else [item] for item in [*columns, split(categorical)])
     names = [name for group in nested for name in group if name]
@@ -30,7 +30,7 @@ def read_units(
 
 
 def read_ties(path: Path, **reading: Any) -> "Network":
-    from knockon.tables import read_network
+    from knockon.files import read_network
 
     reading["target"] = split(reading["target"]) or None
     return read_network(path, **reading)

@@ -73,7 +73,7 @@ def command(
 ) -> None:
     """Estimate direct and spillover effects from a table of units and their ties."""
     import knockon as ko
-    from knockon.core.files import check_outputs
+    from knockon.data.replacing import check_outputs
 
     check_outputs([report], [data, edges])
     require_choice("`estimator`", estimator, ("aaipw", "weighting", "regression", "auto-g"))
@@ -134,7 +134,7 @@ def _policies(text: str | None) -> Any:
 
 
 def _variance(name: str | None, bandwidth: str | None) -> Any:
-    from knockon.core.hac import KERNELS, NetworkHAC
+    from knockon.inference.hac import KERNELS, NetworkHAC
 
     if name is not None:
         rules = ("network", "cluster", "independent") * (bandwidth is None)

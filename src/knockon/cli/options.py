@@ -78,7 +78,7 @@ def treatment_model(text: str | None, design: str | None) -> Any:
     """A --treatment-model, or the known --design that takes its place."""
     if design is None:
         return model(text)
-    from knockon.core import assignment
+    from knockon.models import assignment
 
     if text is not None:
         raise OptionError("Give `treatment_model` or `design`, not both.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from knockon.cli.options import OutputFormat
 
 if TYPE_CHECKING:
-    from knockon.core.results import Result
+    from knockon.results.base import Result
 
 
 def emit(
@@ -29,7 +29,7 @@ def emit(
     else:
         import pandas as pd
 
-        from knockon.tables import csv_text
+        from knockon.files import csv_text
 
         tables = [each.tidy().assign(result=each.title) for each in results]
         print(csv_text(pd.concat(tables) if companions else result.tidy()), end="")

@@ -32,8 +32,8 @@ def command(
 ) -> None:
     """Simulate data on a network, and print the true effects."""
     import knockon as ko
-    from knockon.core.files import check_outputs
-    from knockon.tables import csv_text
+    from knockon.data.replacing import check_outputs
+    from knockon.files import csv_text
 
     paths = [folder / "units.csv", folder / "ties.csv"]
     if not overwrite and any(path.exists() for path in paths):

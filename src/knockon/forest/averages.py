@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Ints
-from knockon.core.columns import group_codes, numbers
-from knockon.core.covariates import MISSING
-from knockon.core.effects import EXTRAPOLATED, SOUND, WITHHELD, effect_table
-from knockon.core.results import format_number
-from knockon.core.scores import MEANINGS
+from knockon.data.columns import group_codes, numbers
+from knockon.data.covariates import MISSING
 from knockon.errors import LimitError, require_count
 from knockon.forest.checks import too_few
-from knockon.forest.scoring import Average, Scorer
+from knockon.forest.scores import Average, Scorer
+from knockon.inference.scores import MEANINGS
+from knockon.results.base import format_number
+from knockon.results.effects import EXTRAPOLATED, SOUND, WITHHELD, effect_table
 
 MOST_GROUPS = 5_000
 # Shares of the target population that lack comparable units.

@@ -3,11 +3,11 @@
 import numpy as np
 
 from knockon.arrays import Ints
-from knockon.core.assignment import Design
-from knockon.core.columns import column, require_complete
-from knockon.core.sample import Sample
+from knockon.data.columns import column, require_complete
+from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, OverlapError, require_count
-from knockon.trees.growing import Settings
+from knockon.models.assignment import Design
+from knockon.models.trees.growing import Settings
 
 FEWEST_IN_ARM = 5
 FEWEST_CLUSTERS = 4

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from knockon.core.results import format_number
-from knockon.core.variance import effective_size
 from knockon.forest.linear import average_fields
 from knockon.forest.model import Model
+from knockon.inference.variance import effective_size
+from knockon.results.base import format_number
 
 FEW_CLUSTERS = 20
 

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knockon.core.calls import recorded
-from knockon.core.columns import Table, as_names
-from knockon.core.effects import Effects, effect_table
-from knockon.core.panel import Panel
-from knockon.core.sample import Sample
-from knockon.core.scores import difference_in_means
+from knockon.data.columns import Table, as_names
+from knockon.data.panel import Panel
+from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, require_level
 from knockon.forest.checks import too_few
 from knockon.forest.description import forest_fields
 from knockon.forest.model import DEFAULT_TREES, Model
 from knockon.forest.result import CausalForest
-from knockon.forest.scoring import Scorer, require_estimand
-from knockon.trees.growing import Settings
+from knockon.forest.scores import Scorer, require_estimand
+from knockon.inference.scores import difference_in_means
+from knockon.models.trees.growing import Settings
+from knockon.results.calls import recorded
+from knockon.results.effects import Effects, effect_table
 
 TITLE = "First-difference causal forest"
 PLAIN_TITLE = "Plain difference-in-differences, with no covariates"

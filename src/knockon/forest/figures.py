@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from knockon.core.columns import column
-from knockon.core.covariates import Covariates
+from knockon.data.columns import column
+from knockon.data.covariates import Covariates
 from knockon.forest.averages import subgroups, summarise, tabulate
 from knockon.forest.model import Model
-from knockon.forest.scoring import Scorer
+from knockon.forest.scores import Scorer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +20,7 @@ ROWS_PER_BIN = 100
 
 
 def spread(model: Model, average: pd.Series, level: float) -> "Figure":
-    from knockon.plots.forest import plot_spread
+    from knockon.results.plots.forest import plot_spread
 
     sample = model.sample
     return plot_spread(model.fitted.effect[sample.subset], average, sample.outcome_name, level)
@@ -28,7 +28,7 @@ def spread(model: Model, average: pd.Series, level: float) -> "Figure":
 
 def against(scorer: Scorer, name: str, level: float) -> "Figure":
     """Numbers are averaged in bins of equal size, and categories at their commonest levels."""
-    from knockon.plots.forest import plot_against
+    from knockon.results.plots.forest import plot_against
 
     model, sample = scorer.model, scorer.model.sample
     values = column(sample.frame, name, "covariate")

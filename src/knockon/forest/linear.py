@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats
-from knockon.core.effects import WeightedEffects, effect_table
 from knockon.errors import DataError, OverlapError
 from knockon.forest.averages import meaning, summarise, tabulate
 from knockon.forest.model import Model
-from knockon.forest.scoring import Scorer
+from knockon.forest.scores import Scorer
+from knockon.results.effects import WeightedEffects, effect_table
 
 METHOD = "Causal forest"
 

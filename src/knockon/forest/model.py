@@ -12,15 +12,15 @@ from functools import cached_property
 import numpy as np
 
 from knockon.arrays import Floats
-from knockon.core.assignment import Design
-from knockon.core.panel import Panel
-from knockon.core.sample import Sample
+from knockon.data.panel import Panel
+from knockon.data.sample import Sample
 from knockon.forest.checks import require_overlap, require_usable
-from knockon.trees.causal import SlopeForest
-from knockon.trees.ensemble import Ensemble
-from knockon.trees.growing import Settings, Training
-from knockon.trees.levels import LevelledForest
-from knockon.trees.regression import Forest
+from knockon.models.assignment import Design
+from knockon.models.trees.causal import SlopeForest
+from knockon.models.trees.ensemble import Ensemble
+from knockon.models.trees.growing import Settings, Training
+from knockon.models.trees.levels import LevelledForest
+from knockon.models.trees.regression import Forest
 
 DEFAULT_TREES = 2_000
 FEWEST_REGRESSION_TREES = 50

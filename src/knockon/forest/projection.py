@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.special import stdtr
 
 from knockon.arrays import Floats, Ints
-from knockon.core.covariates import Covariates
-from knockon.core.effects import NO_INTERVAL, SOUND, Effects, effect_table
-from knockon.core.results import format_number
-from knockon.core.sample import require_separate_roles
-from knockon.core.variance import VarianceRule
+from knockon.data.covariates import Covariates
+from knockon.data.sample import require_separate_roles
 from knockon.errors import FitError, listing
-from knockon.forest.scoring import Scorer
+from knockon.forest.scores import Scorer
+from knockon.inference.variance import VarianceRule
+from knockon.results.base import format_number
+from knockon.results.effects import NO_INTERVAL, SOUND, Effects, effect_table
 
 _TINY = 1e-9
 

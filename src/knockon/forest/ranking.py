@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.core.effects import effect_table
 from knockon.errors import DataError
 from knockon.forest.checks import FEWEST_CLUSTERS, too_few
 from knockon.forest.model import RANKING, Model
 from knockon.forest.projection import Coefficients
-from knockon.forest.scoring import Scorer
+from knockon.forest.scores import Scorer
+from knockon.models.trees.causal import SlopeForest
+from knockon.models.trees.ensemble import Ensemble
 from knockon.parallel import map_chunks
-from knockon.trees.causal import SlopeForest
-from knockon.trees.ensemble import Ensemble
+from knockon.results.effects import effect_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +38,7 @@ class Ranking(Coefficients):
         return self._curve.copy()
 
     def plot(self) -> "Figure":
-        from knockon.plots.forest import plot_ranking
+        from knockon.results.plots.forest import plot_ranking
 
         return plot_ranking(self._curve, self.outcome_name, self.level)
 

@@ -11,16 +11,16 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from knockon.arrays import Floats
-from knockon.core import columns
-from knockon.core.columns import Table, as_frame, column
-from knockon.core.effects import EXTRAPOLATED, SOUND, Effects
-from knockon.core.sample import Subset, subset_flags
+from knockon.data import columns
+from knockon.data.columns import Table, as_frame, column
+from knockon.data.sample import Subset, subset_flags
 from knockon.errors import LimitError, require_level
 from knockon.forest import averages, figures, projection, ranking
 from knockon.forest.linear import ForestEffect, average_fields, effect_at
 from knockon.forest.model import Model
-from knockon.forest.scoring import Scorer
-from knockon.trees.importance import split_shares
+from knockon.forest.scores import Scorer
+from knockon.models.trees.importance import split_shares
+from knockon.results.effects import EXTRAPOLATED, SOUND, Effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -151,7 +151,7 @@ class CausalForest(ForestEffect):
         return figures.against(Scorer(self.model, self.estimand), covariate, self.level)
 
     def figures(self) -> dict[str, "Figure"]:
-        from knockon.plots.forest import plot_importance
+        from knockon.results.plots.forest import plot_importance
 
         drawn, shares = {"Spread of the effects": self.plot()}, self.importance()
         if shares.any():

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knockon.core.calls import Call
-from knockon.core.covariates import Coding, Covariates
-from knockon.core.files import replacing
-from knockon.core.ids import unique_ids
-from knockon.core.panel import Panel
-from knockon.core.sample import Sample
+from knockon.data.covariates import Coding, Covariates
+from knockon.data.ids import unique_ids
+from knockon.data.panel import Panel
+from knockon.data.replacing import replacing
+from knockon.data.sample import Sample
 from knockon.errors import DataError
-from knockon.forest.causal import describe_forest
+from knockon.forest.api import describe_forest
 from knockon.forest.differences import describe_changes
 from knockon.forest.model import Fitted, Model, training_rows
 from knockon.forest.result import CausalForest
-from knockon.trees.checking import is_sound
-from knockon.trees.ensemble import Ensemble
-from knockon.trees.growing import Grove, Settings
+from knockon.models.trees.checking import is_sound
+from knockon.models.trees.ensemble import Ensemble
+from knockon.models.trees.growing import Grove, Settings
+from knockon.results.calls import Call
 
 FORMAT = "knockon forest"
 # Codes and the regression forests are worked out again on loading, so a change to how features

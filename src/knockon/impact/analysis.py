@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knockon.core.effects import WITHHELD
-from knockon.core.results import format_number
 from knockon.errors import OptionError, listing, require_choice, require_count, require_level
 from knockon.impact.convergence import check_convergence
 from knockon.impact.holdout import USEFUL, held_out_errors
@@ -20,6 +18,8 @@ from knockon.impact.shifts import shifted_controls
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import Timeline, read_timeline
 from knockon.impact.wording import ASSUMPTIONS, MEANINGS, describe_model, span
+from knockon.results.base import format_number
+from knockon.results.effects import WITHHELD
 
 LEAST_CYCLES = 2  # in the pre-period, for the calendar to suggest a season
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from knockon.core.columns import column, group_codes, numbers
+from knockon.data.columns import column, group_codes, numbers
 from knockon.errors import DataError, KnockonError, OptionError, listing, suggestion
 from knockon.impact.analysis import Options, Request, analyse
 from knockon.impact.result import Impact, Impacts

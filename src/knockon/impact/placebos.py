@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pandas as pd
 
-from knockon.core.effects import Effects
 from knockon.errors import DataError, listing, require_count
 from knockon.impact.posterior import effect_columns, fit_series
 from knockon.impact.problem import positive_columns
@@ -17,6 +16,7 @@ from knockon.impact.series import LEAST_BEFORE, Series
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import show_time
 from knockon.impact.workers import map_fits
+from knockon.results.effects import Effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,7 +51,7 @@ class Placebos(Effects):
 
     def plot(self) -> "Figure":
         """Each placebo and the real effect, in standard errors."""
-        from knockon.plots.impact import plot_placebos
+        from knockon.results.plots.impact import plot_placebos
 
         return plot_placebos(self._table, self._actual, self.title, self.level)
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from knockon.core.results import Result, format_number
 from knockon.errors import OptionError
 from knockon.impact.posterior import Posterior
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import describe_model, percent
+from knockon.results.base import Result, format_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +57,7 @@ class ImpactPower(Result):
         return {"Power": pd.DataFrame(shown)}
 
     def plot(self) -> "Figure":
-        from knockon.plots.impact import plot_power
+        from knockon.results.plots.impact import plot_power
 
         return plot_power(self._table, self.outcome_name, self.minimum_effect, self.power)
 

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from knockon.core.effects import Effects
-from knockon.core.results import format_number
 from knockon.errors import OptionError, suggestion
 from knockon.impact.convergence import Convergence
 from knockon.impact.placebos import Placebos, placebos_across_controls, placebos_in_time
@@ -17,6 +15,8 @@ from knockon.impact.power import ImpactPower, power_of
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import summarise
+from knockon.results.base import format_number
+from knockon.results.effects import Effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,7 +93,7 @@ class Impact(Effects):
 
     def plot(self) -> "Figure":
         """Three panels: the series against its prediction, the effect, and the effect so far."""
-        from knockon.plots.impact import plot_impact
+        from knockon.results.plots.impact import plot_impact
 
         return plot_impact(self.pointwise(), self.outcome_name, self.level)
 
@@ -128,7 +128,7 @@ class Impacts(Effects):
 
     def plot(self) -> "Figure":
         """Each series' average effect with its interval."""
-        from knockon.plots.estimates import plot_estimates
+        from knockon.results.plots.estimates import plot_estimates
 
         average = self._average()
         labelled = average.assign(label=average["group"].astype(str))

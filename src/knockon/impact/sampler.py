@@ -86,10 +86,10 @@ def sample(
     size = structure.layout.loading.shape[1]
     stride = max(1, 20_000_000 // (rows * (size**2 + columns)))
     steps = range(-warm_up, sweeps)
-    stretches = [steps[first : first + stride] for first in range(0, len(steps), stride)]
+    groups = [steps[first : first + stride] for first in range(0, len(steps), stride)]
     threads = n_jobs if rows * size > WORTH_THREADS else 1
-    for stretch in track(stretches, len(stretches), "Sampling"):
-        map_chunks(partial(advance, stretch), CHAINS, 1, threads)
+    for group in track(groups, len(groups), "Sampling"):
+        map_chunks(partial(advance, group), CHAINS, 1, threads)
 
     total = CHAINS * sweeps * batch
     return Draws(outcomes.reshape(rows, total), coefficients.reshape(columns, total))

@@ -19,7 +19,7 @@ from knockon.arrays import Flags, Floats, Ints
 PRIOR, POSTERIOR = 0, 1
 
 
-class Regression(NamedTuple):
+class Workspace(NamedTuple):
     """One chain's working memory. The first axis of the matrices is PRIOR or POSTERIOR."""
 
     slab: Floats  # P is this times `weight`, which has one element
@@ -34,9 +34,9 @@ class Regression(NamedTuple):
     members: Ints
 
 
-def blank_regression(slab: Floats) -> Regression:
+def blank_regression(slab: Floats) -> Workspace:
     columns = len(slab)
-    return Regression(
+    return Workspace(
         slab=slab,
         weight=np.ones(1),
         diagonal=np.zeros((2, columns)),
@@ -51,7 +51,7 @@ def blank_regression(slab: Floats) -> Regression:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-def _try_adding(work: Regression, count: int, column: int) -> tuple[float, float, float]:
+def _try_adding(work: Workspace, count: int, column: int) -> tuple[float, float, float]:
     """The column's prior and posterior precision, and its moment, net of the members."""
     precision, root, solved, members = work.precision, work.root, work.solved, work.members
     prior, posterior = work.diagonal[PRIOR, column], work.diagonal[POSTERIOR, column]
@@ -71,7 +71,7 @@ def _try_adding(work: Regression, count: int, column: int) -> tuple[float, float
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-def _try_dropping(work: Regression, count: int, place: int) -> tuple[float, float, float]:
+def _try_dropping(work: Workspace, count: int, place: int) -> tuple[float, float, float]:
     """The same three numbers for the member at `place`, net of the other members."""
     prior, posterior, coefficient = 0.0, 0.0, 0.0
     for i in range(place, count):
@@ -88,7 +88,7 @@ def _log_evidence(net: tuple[float, float, float]) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-def _add(work: Regression, x: Floats, count: int, column: int) -> None:
+def _add(work: Workspace, x: Floats, count: int, column: int) -> None:
     precision, root = work.precision, work.root
     if work.row_of[column] < 0:
         row = work.row_of[column] = work.row_of[-1]
@@ -111,14 +111,14 @@ def _add(work: Regression, x: Floats, count: int, column: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _drop(work: Regression, x: Floats, count: int, place: int) -> None:
+def _drop(work: Workspace, x: Floats, count: int, place: int) -> None:
     for later in range(place + 1, count):
         _add(work, x, later - 1, work.members[later])
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _swap(
-    work: Regression, x: Floats, count: int, log_odds: Floats, included: Flags, uniforms: Floats
+    work: Workspace, x: Floats, count: int, log_odds: Floats, included: Flags, uniforms: Floats
 ) -> None:
     """Redraw which column holds one member's place. Controls that are alike seldom take over from
     one another by single flips, since having both or neither is much worse than having either.
@@ -147,7 +147,7 @@ def _swap(
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 def draw_coefficients(
-    work: Regression,
+    work: Workspace,
     x: Floats,
     y: Floats,
     log_odds: Floats,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.core.columns import column, numbers
+from knockon.data.columns import column, numbers
 from knockon.errors import DataError, LimitError, OptionError, listing
 from knockon.impact.timeline import Timeline, show_time
 

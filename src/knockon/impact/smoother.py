@@ -108,7 +108,7 @@ def condition(
     """Add to the start and the shocks their means given the whitened `errors`."""
     loading, renewed, rings, gain = layout.loading, layout.renewed, layout.rings, filtered.gain
     size, width = start.shape
-    pull = np.zeros((size, width))  # the gradient of the later rows' log likelihood in the states
+    gradient = np.zeros((size, width))  # of the later rows' log likelihood in the states
     surprise = np.zeros(width)
     for t in range(len(errors) - 1, -1, -1):
         for shock in range(shocks.shape[1]):
@@ -116,35 +116,35 @@ def condition(
             if i >= 0:
                 weight = filtered.step_sd[i]
                 for c in range(width):
-                    shocks[t, shock, c] += weight * pull[i, c]
+                    shocks[t, shock, c] += weight * gradient[i, c]
 
         for season in range(len(rings) - 1):
             oldest = renewed[t, season]
             if oldest >= 0:
                 for c in range(width):
-                    surprise[c], pull[oldest, c] = pull[oldest, c], 0.0
+                    surprise[c], gradient[oldest, c] = gradient[oldest, c], 0.0
                 for i in range(rings[season], rings[season + 1]):
                     for c in range(width):
-                        pull[i, c] -= surprise[c]
+                        gradient[i, c] -= surprise[c]
         if layout.trend:
             for c in range(width):
-                pull[SLOPE, c] += pull[LEVEL, c]
+                gradient[SLOPE, c] += gradient[LEVEL, c]
         weight = math.sqrt(filtered.precision[t])
         for c in range(width):
-            pull[NOISE, c] *= autocorrelation
+            gradient[NOISE, c] *= autocorrelation
             surprise[c] = weight * errors[t, c]
 
         for i in range(size):
             weight = gain[t, i]
             for c in range(width):
-                surprise[c] -= weight * pull[i, c]
+                surprise[c] -= weight * gradient[i, c]
         for i in range(size):
             weight = loading[t, i]
             if weight != 0:
                 for c in range(width):
-                    pull[i, c] += weight * surprise[c]
+                    gradient[i, c] += weight * surprise[c]
     for i in range(size):
         for j in range(size):
             weight = filtered.start_sd[i] * layout.start_root[i, j]
             for c in range(width):
-                start[j, c] += weight * pull[i, c]
+                start[j, c] += weight * gradient[i, c]

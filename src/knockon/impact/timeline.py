@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats, Ints
-from knockon.core.columns import require_complete
-from knockon.core.dates import date_order_of, parse_dates
+from knockon.data.columns import require_complete
+from knockon.data.dates import date_order_of, parse_dates
 from knockon.errors import DataError, OptionError, listing
 
 DAY = 86_400.0

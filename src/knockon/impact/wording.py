@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from knockon.core.effects import SOUND
-from knockon.core.results import format_number
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import show_time
+from knockon.results.base import format_number
+from knockon.results.effects import SOUND
 
 MEANINGS = {
     "average": "Observed minus predicted, for each time step of the post-period.",

@@ -1,0 +1,1 @@
+"""Direct and spillover effects on a network."""

@@ -8,21 +8,22 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats
-from knockon.core.columns import column, group_codes
-from knockon.core.covariates import MISSING, Covariates
-from knockon.core.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD, effect_table
+from knockon.data.columns import column, group_codes
+from knockon.data.covariates import MISSING, Covariates
 from knockon.errors import OptionError, require_count
-from knockon.network import assumptions, summary
-from knockon.network.contagion import ContagiousOutcome
-from knockon.network.covariate_model import CovariateAveraged
+from knockon.network import assumptions
+from knockon.network import wording as summary
 from knockon.network.estimands import Estimand, level_estimands, policy_estimands
-from knockon.network.estimator import Estimates, Estimator
 from knockon.network.intervals import follow_logistic_curves, standard_errors
-from knockon.network.outcome import LinearOutcome
+from knockon.network.outcome.contagion import ContagiousOutcome
+from knockon.network.outcome.covariate_model import CovariateAveraged
+from knockon.network.outcome.model import LinearOutcome
 from knockon.network.policies import Policy
-from knockon.network.probabilities import log_coin, log_policy_probability
-from knockon.network.treatment import Propensity
-from knockon.network.weights import Weighting
+from knockon.network.propensity.model import Propensity
+from knockon.network.propensity.probabilities import log_coin, log_policy_probability
+from knockon.network.propensity.weights import Weighting
+from knockon.network.scores import Estimates, Estimator
+from knockon.results.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD, effect_table
 
 MAX_GROUPS = 200
 MAX_DECIDED = 0.1  # of a population; with more, its effects are extrapolated

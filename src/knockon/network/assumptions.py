@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from knockon.network.dependence import Correlogram
-from knockon.network.estimator import Estimator
-from knockon.network.outcome import NoOutcome
+from knockon.network.outcome.model import NoOutcome
+from knockon.network.scores import Estimator
 
 
 def listed(estimator: Estimator, contagion: bool, *, known_design: bool = False) -> tuple[str, ...]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.core.columns import column, group_codes
-from knockon.core.learners import Model, fit_estimator, mean_predictor
+from knockon.data.columns import column, group_codes
 from knockon.errors import DataError, require_count
+from knockon.models.learners import Model, fit_estimator, mean_predictor
 from knockon.network.setting import Setting
 from knockon.parallel import map_tasks
 
@@ -45,7 +45,7 @@ def cross_fit(
 
     def fit(rows: Flags) -> Callable[[Floats], Floats]:
         if model.is_forest:
-            from knockon.trees.regression import Forest
+            from knockon.models.trees.regression import Forest
 
             return Forest.grow(
                 features[rows],

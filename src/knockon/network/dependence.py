@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from knockon.arrays import Floats, Ints
-from knockon.core.hac import NetworkHAC, NetworkRule
-from knockon.core.rings import map_ring_sums
 from knockon.errors import OptionError, require_choice
+from knockon.inference.hac import NetworkHAC, NetworkRule
+from knockon.inference.rings import map_ring_sums
 from knockon.network.setting import Setting
 
 _SOURCES = 2000

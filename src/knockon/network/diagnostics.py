@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from knockon.core.graph import with_values
-from knockon.core.hac import kernel_weights
+from knockon.data.network import with_values
 from knockon.errors import require_choice
+from knockon.inference.hac import kernel_weights
 from knockon.network.dependence import Correlogram, search_cost
 from knockon.network.estimands import Arm, policy_estimands
-from knockon.network.estimator import Estimator
 from knockon.network.policies import Policy
+from knockon.network.propensity.weights import ArmWeights
+from knockon.network.scores import Estimator
 from knockon.network.setting import per_neighbour
-from knockon.network.weights import ArmWeights
 
 CAPTIONS = {
     "weights": "The weights of each arm",

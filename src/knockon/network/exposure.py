@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.core.graph import compact, with_values
+from knockon.data.network import compact, with_values
 from knockon.errors import OptionError, require_choice
 from knockon.network.policies import Policy
 from knockon.network.setting import Setting, per_neighbour

@@ -7,26 +7,26 @@ from typing import Any, Literal
 import numpy as np
 
 from knockon.arrays import Flags
-from knockon.core.calls import recorded
-from knockon.core.columns import Table, column, indicator
-from knockon.core.graph import with_values
-from knockon.core.hac import NetworkHAC
-from knockon.core.learners import LINEAR, Model
-from knockon.core.sample import Sample, Subset
+from knockon.data.columns import Table, column, indicator
+from knockon.data.network import with_values
+from knockon.data.sample import Sample, Subset
 from knockon.errors import DataError, OptionError, listing, require_level
+from knockon.inference.hac import NetworkHAC
+from knockon.models.learners import LINEAR, Model
+from knockon.models.regression import PENALTY
 from knockon.network.analysis import Analysis
-from knockon.network.contagion import ContagiousOutcome
-from knockon.network.covariate_model import CovariateAveraged
 from knockon.network.dependence import choose_rule
-from knockon.network.estimator import Estimator
 from knockon.network.exposure import Exposure
-from knockon.network.formula_terms import model_terms
-from knockon.network.outcome import LinearOutcome, Outcome
+from knockon.network.outcome.contagion import ContagiousOutcome
+from knockon.network.outcome.covariate_model import CovariateAveraged
+from knockon.network.outcome.model import LinearOutcome, Outcome
 from knockon.network.policies import PolicyChoice, choose_policies
-from knockon.network.regression import PENALTY
 from knockon.network.result import NetworkEffects, network_effects
 from knockon.network.roles import refuse_codes_as_numbers
+from knockon.network.scores import Estimator
 from knockon.network.setting import Setting
+from knockon.network.terms.formula import model_terms
+from knockon.results.calls import recorded
 
 
 @recorded

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.special import expit, logit, stdtr, stdtrit
 
 from knockon.arrays import Floats
-from knockon.core.hac import NetworkRule
-from knockon.core.variance import Independent
-from knockon.network.estimator import Estimates
+from knockon.inference.hac import NetworkRule
+from knockon.inference.variance import Independent
+from knockon.network.scores import Estimates
 
 _STEPS = np.linspace(0, 40, 4001)  # standard errors
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import bdtr
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.core.covariates import Covariates
-from knockon.core.sample import Sample
+from knockon.data.covariates import Covariates
+from knockon.data.sample import Sample
 from knockon.errors import OverlapError, listing
 
 _FEW = 10

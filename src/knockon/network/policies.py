@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from knockon.arrays import Floats
-from knockon.core.columns import column, probabilities
+from knockon.data.columns import column, probabilities
 from knockon.errors import OptionError, require_count
 from knockon.network.setting import Setting
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from knockon.core.effects import SOUND, WITHHELD, Effects
 from knockon.errors import OptionError, require_choice
-from knockon.network import diagnostics, summary
+from knockon.network import diagnostics
+from knockon.network import wording as summary
 from knockon.network.analysis import Analysis, tabulate
 from knockon.network.estimands import meanings
-from knockon.network.outcome import NoOutcome, Prediction
+from knockon.network.outcome.model import NoOutcome, Prediction
 from knockon.network.policies import Policy, PolicyChoice, choose_policies
+from knockon.results.effects import SOUND, WITHHELD, Effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,7 +104,7 @@ class NetworkEffects(Effects):
 
         The kinds are "weights", "overlap", "balance", "dependence" and "bandwidth".
         """
-        from knockon.plots import network as plots
+        from knockon.results.plots import network as plots
 
         if kind is not None:
             table = self.diagnostic(kind)

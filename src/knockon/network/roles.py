@@ -3,8 +3,8 @@
 import numpy as np
 
 from knockon.arrays import Floats
-from knockon.core.covariates import Covariates
-from knockon.core.sample import Sample
+from knockon.data.covariates import Covariates
+from knockon.data.sample import Sample
 from knockon.errors import OptionError
 from knockon.network.setting import Setting, per_neighbour
 

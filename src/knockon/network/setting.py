@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.core.columns import column, indicator
-from knockon.core.graph import Network, as_network, compact, pattern, with_values
-from knockon.core.sample import Sample
+from knockon.data.columns import column, indicator
+from knockon.data.network import Network, as_network, compact, pattern, with_values
+from knockon.data.sample import Sample
 from knockon.errors import DataError, LimitError, OptionError, require_count
 from knockon.parallel import worker_count
 

@@ -9,10 +9,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from knockon.core.files import replacing
-from knockon.core.results import Result
+from knockon.data.replacing import replacing
 from knockon.errors import OptionError
 from knockon.reporting.images import data_url
+from knockon.results.base import Result
 
 _NUMERIC = re.compile(r"[-+<>\u2212]?(\d[\d,.e+%-]*|inf)(x| to \S+)?")
 _PIXELS_PER_INCH = 105

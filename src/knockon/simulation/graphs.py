@@ -5,7 +5,7 @@ from numba import njit
 from scipy import sparse
 
 from knockon.arrays import Ints
-from knockon.core.graph import Network
+from knockon.data.network import Network
 from knockon.errors import OptionError, require_count
 
 MAX_TIES = 100_000_000

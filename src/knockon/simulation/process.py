@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.special import expit
 
 from knockon.arrays import Floats
-from knockon.core.graph import with_values
-from knockon.network.contagion import contagion_ties
-from knockon.network.gibbs import draw_noise, sweep, sweeps_to_forget
+from knockon.data.network import with_values
+from knockon.network.outcome.contagion import contagion_ties
+from knockon.network.outcome.gibbs import draw_noise, sweep, sweeps_to_forget
 from knockon.network.setting import per_neighbour
 
 _COVARIATE_BASE = (-1.0, 0.5, -0.5)
@@ -44,9 +44,9 @@ class Process:
                 noise = draw_noise(generator, shape, binary=True)
                 if k == 0:
                     sweep(self._coupling, field, noise, state[0], binary=True)
-                    pull = self._coupling @ state[0]
+                    induced = self._coupling @ state[0]
                 else:
-                    state[k] = field + pull + noise > 0
+                    state[k] = field + induced + noise > 0
         return state
 
     def treatment(self, covariates: Floats, generator: np.random.Generator) -> Floats:

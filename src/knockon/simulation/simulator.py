@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats
-from knockon.core.graph import Network, as_network, pattern
+from knockon.data.network import Network, as_network, pattern
 from knockon.errors import DataError, OptionError, require_choice, require_count
 from knockon.simulation.graphs import preferential_attachment
 from knockon.simulation.process import Process

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knockon.core.effects import Effects
 from knockon.errors import OptionError, listing, require_count
 from knockon.network.result import NetworkEffects
 from knockon.parallel import map_tasks
+from knockon.results.effects import Effects
 from knockon.simulation.simulator import Simulation
 
 _REPLICATIONS_PER_TASK = 10

@@ -1,0 +1,1 @@
+"""Average effects where units do not affect one another."""

@@ -1,0 +1,59 @@
+"""Recognising a design's assignment in the table of a finished experiment."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Ints
+from knockon.data.columns import column
+from knockon.data.ids import locate, unique_ids
+from knockon.data.sample import Sample
+from knockon.errors import DataError, listing
+from knockon.models.assignment import ClusterRandomization
+
+# Columns that `assign` writes, and that the analysis uses if they are there.
+STRATUM, EXPECTED_SPILLOVER = "stratum", "expected_spillover"
+
+
+def as_run(
+    sample: Sample, labels: pd.Series, codes: Ints, strata: Ints
+) -> tuple[ClusterRandomization, Sample]:
+    """The design given the number treated in each stratum, and the sample with its columns.
+
+    Conditioning on those numbers makes it right for whichever share was passed to `assign`.
+    """
+    ids = sample.ids
+    if ids is None:
+        ids = unique_ids(column(sample.frame, str(labels.index.name), "the design's ids"))
+    position = locate(ids, labels.index)
+    if (position < 0).any():
+        raise DataError(
+            f"{(position < 0).sum():,} units are not in the design: {listing(ids[position < 0])}."
+        )
+    clusters = codes[position]
+    stratum = sample.frame[STRATUM].to_numpy() if STRATUM in sample.frame else strata[clusters]
+    labelled = replace(sample, frame=pd.DataFrame({"cluster": clusters, STRATUM: stratum}))
+    design = ClusterRandomization("cluster", strata=STRATUM)
+    if np.isin(design.probabilities(labelled), (0, 1)).any():
+        raise DataError(
+            "Some strata have clusters in one arm only, which this design never draws. Pass every "
+            f"row of the assignment, with its {STRATUM!r} column."
+        )
+    return design, labelled
+
+
+def with_outcomes(
+    assignment: pd.DataFrame, key: str, outcomes: pd.DataFrame, outcome_key: str
+) -> pd.DataFrame:
+    """Every row of the assignment, joined by id to the columns that only `outcomes` has."""
+    assigned, measured = unique_ids(assignment[key]), unique_ids(outcomes[outcome_key])
+    strangers = measured[locate(measured, assigned) < 0]
+    if len(strangers):
+        raise DataError(
+            f"{len(strangers):,} ids have outcomes but were never assigned: {listing(strangers)}. "
+            f"The assignment has ids like {listing(assigned, 3)}. Correct or remove those rows."
+        )
+    added = outcomes.drop(columns=outcomes.columns.intersection(assignment.columns))
+    added = added.reset_index(drop=True).reindex(locate(assigned, measured))
+    return pd.concat([assignment, added.set_axis(assignment.index)], axis="columns")

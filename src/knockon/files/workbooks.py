@@ -1,0 +1,114 @@
+"""A worksheet as a grid: which sheet holds the table, and where the table starts."""
+
+import datetime
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from knockon.errors import DataError, OptionError, listing, suggestion
+from knockon.files.grid import Grid, Rows, columns_of, note
+from knockon.files.header import HEAD_ROWS, first_row, name_key, names_found
+from knockon.files.limits import MOST_WORKBOOK_BYTES, require_size
+
+EXACT_BELOW = 10**15  # a spreadsheet keeps 15 digits of a number
+
+
+def read_sheet(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Grid:
+    require_size(path.stat().st_size, MOST_WORKBOOK_BYTES, path.name)
+    merges = path.suffix.lower() != ".ods"  # whose merged cells calamine cannot list
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        names = _visible_sheets(book) if sheet is None else [_named_sheet(book, sheet)]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names}
+    except CalamineError as error:
+        raise DataError(
+            f"{path.name} cannot be read as a workbook ({error}). "
+            "Save it again as .xlsx, without a password, or as CSV."
+        ) from None
+    heads = {
+        name: _as_text(content.to_python(nrows=HEAD_ROWS))
+        for name, content in sheets.items()
+        if content.start is not None
+    }
+    if not heads:
+        raise DataError(f"{path.name} is empty.")
+    name = _choose_sheet(heads, wanted, path.name)
+    start = first_row(heads[name], wanted)
+    values = _values(sheets[name], start, merges)
+    fractions = frozenset(
+        j
+        for j, column in enumerate(zip(*values, strict=True))
+        if any(type(value) is float and not value.is_integer() for value in column)
+    )
+    top = (sheets[name].start or (0, 0))[0] + start + 1
+    origin = path.name if len(book.sheet_names) == 1 else f"{path.name}, sheet {name!r}"
+    return Grid(origin, columns_of(_as_text(values)), np.arange(len(values)) + top, None, fractions)
+
+
+def _visible_sheets(book: CalamineWorkbook) -> list[str]:
+    return [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+
+
+def _named_sheet(book: CalamineWorkbook, sheet: str | int) -> str:
+    by_name = {name_key(name): name for name in book.sheet_names}
+    by_place = {str(place): name for place, name in enumerate(book.sheet_names, start=1)}
+    known = by_name | by_place if isinstance(sheet, int) else by_place | by_name
+    if (key := name_key(str(sheet))) not in known:
+        raise OptionError(f"There is no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}")
+    return known[key]
+
+
+def _choose_sheet(heads: dict[str, Rows], wanted: Sequence[str], file: str) -> str:
+    """The first sheet with the most of the wanted names, preferring a table to a page of notes."""
+
+    def merit(rows: Rows) -> tuple[int, bool]:
+        full_rows = sum(sum(map(bool, row)) > 1 for row in rows)
+        return max(names_found(rows, wanted)), full_rows > 2
+
+    merits = {name: merit(rows) for name, rows in heads.items()}
+    best = max(merits.values())
+    chosen, *rivals = (name for name in heads if merits[name] == best)
+    if rivals:
+        note(f"{file}: read sheet {chosen!r}. To read {listing(rivals)} instead, set `sheet`.")
+    return chosen
+
+
+def _values(sheet: CalamineSheet, start: int, merges: bool) -> list[list[Any]]:
+    """The rows from `start` on. A cell merged down several rows of data belongs to each."""
+    rows = sheet.to_python()
+    top, left = sheet.start or (0, 0)
+    merged = sheet.merged_cell_ranges if merges else None
+    for (first, column), (last, _) in merged or ():
+        first, column = first - top, column - left
+        if start < first < len(rows) and 0 <= column < len(rows[first]):
+            for row in rows[first + 1 : last - top + 1]:
+                row[column] = rows[first][column]
+    return rows[start:]
+
+
+def _as_text(rows: list[list[Any]]) -> Rows:
+    return [tuple(map(_cell_text, row)) for row in rows]
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        if not value.is_integer():
+            return repr(value)
+        return str(int(value)) if abs(value) < EXACT_BELOW else f"{value:.16E}"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return str(value).strip()

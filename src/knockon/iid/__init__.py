@@ -1,1 +1,0 @@
-"""Effects when units do not affect one another: AIPW and its relatives."""

@@ -1,0 +1,197 @@
+"""Known designs: how an experiment assigned its treatment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Flags, Floats, Ints
+from knockon.data.columns import column, group_codes, probabilities
+from knockon.data.sample import Sample
+from knockon.errors import DataError, OptionError, listing
+
+Draw: TypeAlias = Callable[[np.random.Generator], Flags]
+
+_IMPLAUSIBLE = 6  # standard deviations of the number treated
+
+
+class Design(ABC):
+    """A randomisation that can be run again. Pass one as `treatment_model`."""
+
+    @abstractmethod
+    def sampler(self, sample: Sample) -> Draw:
+        """A function that draws one assignment, with an entry for each row of the sample."""
+
+    def clusters(self, sample: Sample) -> Ints | None:
+        """Codes of the groups that were assigned together, if there were any."""
+        return None
+
+    def probabilities(self, sample: Sample) -> Floats:
+        """Each row's chance of treatment, by simulation unless a design knows better."""
+        draw, generator, draws = self.sampler(sample), np.random.default_rng(0), 5000
+        treated = np.zeros(len(sample))
+        for _ in range(draws):
+            treated += draw(generator)
+        return treated / draws
+
+
+@dataclass(frozen=True)
+class Bernoulli(Design):
+    """An independent coin for each unit. `probability` is a number, or a column of them."""
+
+    probability: float | str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.probability, str):
+            _require_chance(self.probability)
+
+    def probabilities(self, sample: Sample) -> Floats:
+        chance = self._stated(sample)
+        surplus, variance = (sample.treatment - chance).sum(), chance @ (1 - chance)
+        # The extra unit allows for the long tail of a small count.
+        if abs(surplus) > _IMPLAUSIBLE * (np.sqrt(variance) + 1):
+            raise DataError(
+                f"The design would treat about {chance.mean():.1%} of the units, but "
+                f"{sample.treatment.mean():.1%} were treated, which chance cannot explain. Check "
+                "the probability and whether rows were lost. Complete randomisation takes the "
+                "share from the data."
+            )
+        return chance
+
+    def _stated(self, sample: Sample) -> Floats:
+        if not isinstance(self.probability, str):
+            return np.full(len(sample), float(self.probability))
+        series = column(sample.frame, self.probability, "probability")
+        chance = probabilities(series, "probability")
+        impossible = int((chance == 1 - sample.treatment).sum())
+        if impossible:
+            raise DataError(
+                f"{impossible:,} units have a treatment that column {self.probability!r} gives no "
+                "chance. Check that it holds each unit's probability of being treated."
+            )
+        return chance
+
+    def sampler(self, sample: Sample) -> Draw:
+        chance = self.probabilities(sample)
+        return lambda generator: generator.random(len(chance)) < chance
+
+
+@dataclass(frozen=True)
+class CompleteRandomization(Design):
+    """A fixed number treated, the number observed: in all, or within each of `strata`."""
+
+    strata: str | None = None
+
+    def probabilities(self, sample: Sample) -> Floats:
+        return _stratum_shares(sample.treatment, _strata(sample, self.strata))
+
+    def sampler(self, sample: Sample) -> Draw:
+        return shuffler(sample.treatment == 1, _strata(sample, self.strata))
+
+
+@dataclass(frozen=True)
+class ClusterRandomization(Design):
+    """Whole clusters treated: by a coin of this `probability`, or else in the number observed."""
+
+    cluster: str
+    probability: float | None = None
+    strata: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.probability is not None:
+            _require_chance(self.probability)
+            if self.strata is not None:
+                raise OptionError("Give strata or a probability, not both: coins ignore strata.")
+
+    def clusters(self, sample: Sample) -> Ints:
+        return group_codes(column(sample.frame, self.cluster, "cluster"), "cluster")[0]
+
+    def probabilities(self, sample: Sample) -> Floats:
+        treated, strata = self._by_cluster(sample)
+        if self.probability is not None:
+            return np.full(len(sample), self.probability)
+        return _stratum_shares(treated, strata)[self.clusters(sample)]
+
+    def sampler(self, sample: Sample) -> Draw:
+        clusters, chance = self.clusters(sample), self.probability
+        treated, strata = self._by_cluster(sample)
+        if chance is not None:
+            return lambda generator: (generator.random(len(treated)) < chance)[clusters]
+        shuffle = shuffler(treated == 1, strata)
+        return lambda generator: shuffle(generator)[clusters]
+
+    def _by_cluster(self, sample: Sample) -> tuple[Floats, Ints]:
+        clusters = self.clusters(sample)
+        first = np.unique(clusters, return_index=True)[1]
+        strata = _strata(sample, self.strata)
+        for name, values in ((sample.treatment_name, sample.treatment), (self.strata, strata)):
+            mixed = values != values[first][clusters]
+            if mixed.any():
+                labels = column(sample.frame, self.cluster, "cluster")[mixed].unique()
+                raise DataError(
+                    f"Column {name!r} varies within {self.cluster!r} {listing(labels)}, so those "
+                    "were not assigned as whole clusters. Check the design."
+                )
+        return sample.treatment[first], strata[first]
+
+
+@dataclass(frozen=True)
+class CustomDesign(Design):
+    """Your own randomisation: `draw(table, generator)` gives a 1 or 0 for each row of `table`.
+
+    The table has your columns, but its rows may come in another order.
+    """
+
+    draw: Callable[[pd.DataFrame, np.random.Generator], Any]
+    cluster: str | None = None
+
+    def __repr__(self) -> str:
+        return f"CustomDesign({getattr(self.draw, '__name__', 'draw')}, cluster={self.cluster!r})"
+
+    def clusters(self, sample: Sample) -> Ints | None:
+        return None if self.cluster is None else ClusterRandomization(self.cluster).clusters(sample)
+
+    def sampler(self, sample: Sample) -> Draw:
+        def checked(generator: np.random.Generator) -> Flags:
+            drawn = np.asarray(self.draw(sample.frame, generator))
+            if drawn.shape != (len(sample),) or not ((drawn == 0) | (drawn == 1)).all():
+                raise OptionError(
+                    f"The design must draw a 1 or 0 for each of {len(sample):,} rows, but gave "
+                    f"shape {drawn.shape} with values {listing(np.unique(drawn))}."
+                )
+            return drawn == 1
+
+        return checked
+
+
+def shuffler(treated: Flags, strata: Ints) -> Draw:
+    """A function that permutes an assignment within strata."""
+    order = np.lexsort((treated, strata))
+    arms, blocks = treated[order], strata[order]
+    if blocks[0] == blocks[-1]:
+        return lambda generator: generator.permutation(arms)
+
+    def shuffle(generator: np.random.Generator) -> Flags:
+        drawn = np.empty_like(arms)
+        drawn[order] = arms[np.argsort(blocks + generator.random(len(arms)))]
+        return drawn
+
+    return shuffle
+
+
+def _strata(sample: Sample, name: str | None) -> Ints:
+    if name is None:
+        return np.zeros(len(sample), dtype=np.int64)
+    return group_codes(column(sample.frame, name, "strata"), "strata")[0]
+
+
+def _stratum_shares(treated: Floats, strata: Ints) -> Floats:
+    return (np.bincount(strata, treated) / np.bincount(strata))[strata]
+
+
+def _require_chance(probability: float) -> None:
+    if not 0 < probability < 1:
+        raise OptionError(f"A design's probability must lie between 0 and 1, not {probability}.")

@@ -1,0 +1,225 @@
+"""Outcome models, and their predictions under a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+from knockon.data.covariates import Features
+from knockon.errors import DataError, OverlapError
+from knockon.models.learners import Model
+from knockon.models.regression import PENALTY, Regression
+from knockon.network.crossfit import CrossFit, cross_fit
+from knockon.network.exposure import Exposure
+from knockon.network.outcome.scenarios import Scenarios, map_scenarios
+from knockon.network.policies import Policy
+from knockon.network.setting import Setting
+from knockon.network.terms.default import Terms, side_by_side
+
+_ROWS_PER_COLUMN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Each unit's expected outcome, from a model without coefficients to account for."""
+
+    mean: Floats
+
+    def gradient(self, weights: Floats) -> Floats:
+        """Of `weights @ mean`, in the model's coefficients."""
+        return np.zeros(0)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPrediction(Prediction):
+    fixed: Floats  # the design's fixed columns
+    slope: Floats  # of the mean, in the linear index
+    varying: Floats  # of the mean, in each of the other coefficients: one to a row
+
+    def gradient(self, weights: Floats) -> Floats:
+        return np.concatenate([(weights * self.slope) @ self.fixed, self.varying @ weights])
+
+
+class Outcome(Protocol):
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def regression(self) -> Regression | None: ...
+
+    @property
+    def observed(self) -> Prediction:
+        """At the treatment that was observed."""
+
+    def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
+        """With each unit untreated and then treated, and the others under the policy."""
+
+
+@dataclass(frozen=True, eq=False)
+class NoOutcome:
+    """Predicts zero, which leaves the weights to do everything."""
+
+    observed: Prediction
+    description: str = "none"
+    regression: None = None
+
+    def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
+        return self.observed, self.observed
+
+
+@dataclass(frozen=True, eq=False)
+class LinearOutcome:
+    exposure: Exposure
+    terms: Terms
+    regression: Regression
+    fixed: Floats  # the columns that come before the varying ones
+
+    @classmethod
+    def fit(
+        cls,
+        exposure: Exposure,
+        terms: Terms,
+        penalty: float,
+        weights: Floats,
+        before: Features | None = None,
+        after: Features | None = None,
+    ) -> "LinearOutcome":
+        """Extra columns go `before` the varying ones if fixed, or `after` for the caller."""
+        sample, varying = exposure.setting.sample, observed_varying(exposure, terms)
+        fixed = [terms.fixed, *filter(None, [before])]
+        design = side_by_side(*fixed, varying, *filter(None, [after]))
+        regression = Regression.fit(
+            design,
+            sample.outcome,
+            logistic=sample.bounded_outcome,
+            penalty=penalty,
+            weights=weights,
+        )
+        width = sum(len(block.names) for block in fixed)
+        _require_identified(exposure.setting, regression, varying, width)
+        return cls(exposure, terms, regression, design.values[:, :width])
+
+    @property
+    def description(self) -> str:
+        family = "logistic" if self.regression.glm.logistic else "linear"
+        return f"{family}, with {self.regression.glm.rank:,} coefficients"
+
+    @property
+    def observed(self) -> Prediction:
+        fitted, design = self.regression.fitted, self.regression.design.values
+        slope = self.regression.glm.slope(fitted)
+        return LinearPrediction(
+            fitted, self.fixed, slope, design[:, self.fixed.shape[1] :].T * slope
+        )
+
+    def coefficients(self) -> dict[str, float]:
+        return self.regression.coefficients(self.terms.scaling)
+
+    def with_coefficients(self, given: Mapping[str, float]) -> "LinearOutcome":
+        return replace(
+            self, regression=self.regression.with_coefficients(given, self.terms.scaling)
+        )
+
+    def at(self, terms: Terms) -> "LinearOutcome":
+        return replace(self, terms=terms, fixed=terms.fixed.values)
+
+    def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
+        glm, width = self.regression.glm, self.fixed.shape[1]
+        base = self.fixed @ glm.coefficients[:width]
+
+        def average(rows: Scenarios) -> Floats:
+            results = []
+            for own in (0.0, 1.0):
+                owns = np.full(len(rows.units), own)
+                varying = self.terms.varying(rows.units, owns, rows.treated).values
+                mean = glm.mean(base[rows.units] + varying @ glm.coefficients[width:])
+                slope = glm.slope(mean)
+                results.append(
+                    [*map(rows.average, (mean, slope)), *rows.average(varying.T * slope)]
+                )
+            return np.array(results)
+
+        arms = np.concatenate(map_scenarios(average, self.exposure, policy, 1e-13), axis=2)
+        untreated, treated = (LinearPrediction(arm[0], self.fixed, arm[1], arm[2:]) for arm in arms)
+        return untreated, treated
+
+
+@dataclass(frozen=True, eq=False)
+class LearntOutcome:
+    exposure: Exposure
+    terms: Terms
+    fixed: Floats
+    learner: CrossFit
+    observed: Prediction
+    description: str
+    regression: None = None
+
+    @classmethod
+    def fit(
+        cls,
+        exposure: Exposure,
+        terms: Terms,
+        model: Model,
+        folds: int | str,
+        weights: Floats,
+        before: Features | None,
+    ) -> "LearntOutcome":
+        setting = exposure.setting
+        fixed = side_by_side(terms.fixed, *filter(None, [before])).values[:, 1:]
+        features = np.hstack([fixed, observed_varying(exposure, terms).values])
+        learner = cross_fit(setting, model, folds, features, setting.sample.outcome, weights)
+        observed = Prediction(learner.predict(np.arange(len(setting)), features))
+        description = f"{model.name}, fitted on {len(learner.predictors)} folds of the graph"
+        return cls(exposure, terms, fixed, learner, observed, description)
+
+    def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
+        def predict(units: Ints, own: float, treated: Floats) -> Floats:
+            varying = self.terms.varying(units, np.full(len(units), own), treated).values
+            return self.learner.predict(units, np.hstack([self.fixed[units], varying]))
+
+        def average(rows: Scenarios) -> Floats:
+            return np.array(
+                [rows.average(predict(rows.units, z, rows.treated)) for z in (0.0, 1.0)]
+            )
+
+        untreated, treated = np.hstack(map_scenarios(average, self.exposure, policy, 1e-4))
+        return Prediction(untreated), Prediction(treated)
+
+
+def observed_varying(exposure: Exposure, terms: Terms) -> Features:
+    setting = exposure.setting
+    treated = exposure.treated(setting.sent)
+    return terms.varying(np.arange(len(setting)), setting.sample.treatment, treated)
+
+
+def fit_outcome(
+    exposure: Exposure, terms: Terms, model: Model, folds: int | str, extra: Features | None
+) -> Outcome:
+    """Fit to the units averaged over, whose effects may be their own, unless they are too few."""
+    sample = exposure.setting.sample
+    weights = sample.weights * sample.observed
+    if np.count_nonzero(weights * sample.subset) >= _ROWS_PER_COLUMN * len(terms.fixed.names):
+        weights = weights * sample.subset
+    if model.is_linear:
+        return LinearOutcome.fit(exposure, terms, PENALTY, weights, extra)
+    return LearntOutcome.fit(exposure, terms, model, folds, weights, extra)
+
+
+def _require_identified(
+    setting: Setting, regression: Regression, varying: Features, width: int
+) -> None:
+    name, rows = setting.sample.treatment_name, np.count_nonzero(regression.weights)
+    if regression.glm.rank > rows / 2:
+        raise DataError(
+            f"The outcome model has {len(regression.design.names):,} columns, which is too many "
+            f"for {rows:,} outcomes. Use fewer covariates, or give it a formula."
+        )
+    kept = np.diag(regression.glm.inverse_information)[width:] > 0
+    if name in varying.names and not kept[varying.names.index(name)]:
+        raise OverlapError(
+            f"Among the units with an outcome, the covariates decide {name!r} exactly, so its "
+            "effect cannot be told from theirs. Leave out covariates that encode the treatment, "
+            "such as the cluster that was assigned."
+        )

@@ -1,0 +1,183 @@
+"""From fitted models to estimates and per-unit influences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from knockon.arrays import Floats
+from knockon.inference.hac import NetworkRule
+from knockon.models.glm import fit_glm, with_intercept
+from knockon.network.estimands import Arm, Estimand
+from knockon.network.exposure import Exposure
+from knockon.network.outcome.model import NoOutcome, Outcome, Prediction
+from knockon.network.policies import Policy
+from knockon.network.propensity.weights import ArmWeights, Weighting
+from knockon.network.setting import per_neighbour
+from knockon.results.effects import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD
+
+Unsupported = Literal["withhold", "extrapolate", "ignore"]
+
+
+@dataclass(frozen=True, eq=False)
+class ArmEstimate:
+    value: float
+    weights: ArmWeights | None
+    status: str
+    spread: Floats  # each unit's influence through its predicted outcome
+    pull: Floats  # the coefficient on each unit's residual
+    correction: Floats  # each unit's influence through its weighted residual
+    log_weight_slope: Floats
+    gradient: Floats  # in the outcome model's coefficients
+    simulation_error: float
+    logistic_alone: bool  # it is a probability, with no weighted correction
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """An entry, or a column, for each estimand."""
+
+    values: Floats
+    influence: Floats
+    expected_squares: Floats  # of the influences, under the outcome model
+    status: list[str]
+    arms: dict[Arm, ArmEstimate]
+    arm_influence: Floats
+    mixing: Floats  # each estimand's coefficient on each arm
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    exposure: Exposure
+    outcome: Outcome
+    weighting: Weighting | None
+    rule: NetworkRule
+    population: Floats  # each unit's weight in the average
+    unsupported: Unsupported = "withhold"
+    _predictions: dict[Policy, tuple[Prediction, Prediction]] = field(
+        default_factory=dict, init=False
+    )
+
+    @cached_property
+    def observed(self) -> Prediction:
+        return self.outcome.observed
+
+    @cached_property
+    def residual(self) -> Floats:
+        return np.nan_to_num(self.exposure.setting.sample.outcome - self.observed.mean)
+
+    def estimate(self, estimands: Sequence[Estimand], population: Floats) -> Estimates:
+        wanted = list(dict.fromkeys(arm for estimand in estimands for arm in estimand.arms))
+        arms = {arm: self._arm(arm, population) for arm in wanted}
+        mixing = np.array([[e.arms.get(arm, 0) for e in estimands] for arm in wanted], dtype=float)
+
+        def by_arm(part: str) -> Floats:
+            return np.array([getattr(arm, part) for arm in arms.values()]).T
+
+        spread, pull = by_arm("spread"), by_arm("pull")
+        influence = spread + by_arm("correction")
+        if self.weighting is not None and self.weighting.factors:
+            slopes = by_arm("log_weight_slope")
+            influence += sum(factor.influence(slopes) for factor in self.weighting.factors)
+        if (regression := self.outcome.regression) is not None:
+            sensitivity = regression.sensitivity(by_arm("gradient"))
+            influence += sensitivity * regression.corrected_residual[:, None]
+            pull += sensitivity
+        return Estimates(
+            values=by_arm("value") @ mixing,
+            influence=influence @ mixing,
+            expected_squares=(pull @ mixing) ** 2 * self._noise[:, None] + (spread @ mixing) ** 2,
+            status=[_worst([arms[arm].status for arm in estimand.arms]) for estimand in estimands],
+            arms=arms,
+            arm_influence=influence,
+            mixing=mixing,
+        )
+
+    def arm_weights(self, arm: Arm, population: Floats) -> ArmWeights | None:
+        population = population * arm.members(self.exposure)
+        target = population * arm.share
+        if self.weighting is None or not target.any():
+            return None
+        return self.weighting.for_arm(arm.own, arm.policy, target, population)
+
+    def _arm(self, arm: Arm, population: Floats) -> ArmEstimate:
+        """mean of g + sum of w r, for a population that sums to one."""
+        weights, prediction = self.arm_weights(arm, population), self._predict(arm)
+        population = population * arm.members(self.exposure)
+        status = self._status(weights) if population.any() else WITHHELD
+        population = population / (population.sum() or 1)
+        target = population * arm.share
+        mass, pull = target.sum(), np.zeros(len(target))
+        if weights is not None and status == SOUND:
+            pull = weights.values
+        shift = pull @ self.residual
+        normalized = self.weighting is not None and self.weighting.normalize
+        slope = mass * pull * (self.residual - shift * normalized)
+        predicted = arm.share * (prediction.mean + shift * normalized)
+        # A unit that holds much of the weight draws the weighted mean to its own residual.
+        correction = (
+            slope / np.sqrt(np.maximum(1 - pull, 0.05))
+            if normalized
+            else slope - population * mass * shift
+        )
+        value, regression = target @ prediction.mean + mass * shift, self.outcome.regression
+        logistic = regression is not None and regression.glm.logistic
+        return ArmEstimate(
+            value=value,
+            weights=weights,
+            status=status,
+            spread=population * self._beyond_degree(predicted, population),
+            pull=mass * pull,
+            correction=correction,
+            log_weight_slope=slope if weights is None else slope * ~weights.capped,
+            gradient=prediction.gradient(target) - self.observed.gradient(mass * pull),
+            simulation_error=getattr(prediction, "simulation_error", 0.0),
+            logistic_alone=logistic and not pull.any() and 0 < value < 1,
+        )
+
+    def _status(self, weights: ArmWeights | None) -> str:
+        modelled = not isinstance(self.outcome, NoOutcome)
+        # A learner's own error is not known, and only the weights make it negligible.
+        alone = SOUND if self.outcome.regression is not None else NO_INTERVAL
+        if weights is None:
+            return alone if self.weighting is None else SOUND
+        if weights.supported or (self.unsupported == "ignore" and weights.mean > 0):
+            return SOUND
+        if self.unsupported == "withhold" or not modelled:
+            return WITHHELD
+        return EXTRAPOLATED if alone == SOUND else NO_INTERVAL
+
+    def _predict(self, arm: Arm) -> Prediction:
+        if arm.policy not in self._predictions:
+            if len(self._predictions) >= 4:
+                del self._predictions[list(self._predictions)[-1]]
+            self._predictions[arm.policy] = self.outcome.under(arm.policy)
+        return self._predictions[arm.policy][arm.own]
+
+    def _beyond_degree(self, values: Floats, population: Floats) -> Floats:
+        """The graph is fixed, so what degrees explain is not sampling variation."""
+        if not population.any():
+            return population
+        fit = fit_glm(self._degree_columns, values, logistic=False, weights=population)
+        return values - fit.predict(self._degree_columns)
+
+    @cached_property
+    def _degree_columns(self) -> Floats:
+        setting = self.exposure.setting
+        degree = setting.ring_sizes[:, 0]
+        nearby = per_neighbour(setting.rings[0] @ degree, degree)
+        return with_intercept(np.transpose([degree, np.log1p(degree), nearby, np.log1p(nearby)]))
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """The variance of each unit's outcome."""
+        sample, regression = self.exposure.setting.sample, self.outcome.regression
+        if regression is not None and regression.glm.logistic:
+            return regression.glm.slope(regression.fitted)
+        return np.full(len(sample), self.residual[sample.observed].var())
+
+
+def _worst(statuses: list[str]) -> str:
+    return next((s for s in (WITHHELD, NO_INTERVAL, EXTRAPOLATED) if s in statuses), SOUND)

@@ -1,0 +1,113 @@
+"""The default columns of both models.
+
+Fixed columns describe a unit and its surroundings. Varying ones depend on treatment, and are
+rebuilt for each assignment that a policy could produce.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from knockon.arrays import Floats, Ints
+from knockon.data.covariates import Covariates, Features, allocate
+from knockon.network.exposure import Exposure
+from knockon.network.setting import Setting, per_neighbour
+
+INTERCEPT = "Intercept"
+MAX_LEVELS_SHARED = 12  # a category with more describes the unit, but not its neighbours
+
+
+class Terms(Protocol):
+    @property
+    def fixed(self) -> Features:
+        """The intercept first."""
+
+    @property
+    def covariates(self) -> Covariates: ...
+
+    def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
+        """Columns for these units, given own treatment and the treated total of each ring."""
+
+    def at(self, frame: pd.DataFrame) -> "Terms":
+        """The same terms, on other values of the covariates."""
+
+    def scaling(self, name: str) -> tuple[float, float]:
+        """The centre and scale that take a column back to the user's units."""
+
+
+@dataclass(frozen=True, eq=False)
+class DefaultTerms:
+    exposure: Exposure
+    covariates: Covariates
+    fixed: Features
+
+    @classmethod
+    def build(cls, exposure: Exposure, covariates: Covariates) -> "DefaultTerms":
+        return cls(exposure, covariates, _fixed_columns(exposure.setting, covariates))
+
+    def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
+        name, levels = self.exposure.setting.sample.treatment_name, self.exposure.levels
+        columns = {name: own}
+        if levels is None:
+            columns |= exposure_variables(self.exposure, units, treated)
+            columns[f"{name}:treated_share"] = own * columns["treated_share"]
+        else:
+            level = levels.of(units, treated[:, 0])
+            for code, label in enumerate(levels.names[1:], start=1):
+                columns[f"exposure[{label}]"] = level == code
+                columns[f"{name}:exposure[{label}]"] = own * (level == code)
+        return Features.stack(columns, len(units))
+
+    def at(self, frame: pd.DataFrame) -> "DefaultTerms":
+        return self.build(self.exposure, self.covariates.like(frame))
+
+    def scaling(self, name: str) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+def exposure_variables(exposure: Exposure, units: Ints, treated: Floats) -> dict[str, Floats]:
+    """`treated_count` and `treated_share`, and `treated_count_2` and so on for outer rings."""
+    variables = {}
+    for ring in range(treated.shape[1]):
+        sizes = exposure.ring_sizes[units, ring]
+        variables[f"treated_count{_suffix(ring)}"] = treated[:, ring]
+        variables[f"treated_share{_suffix(ring)}"] = per_neighbour(treated[:, ring], sizes)
+    return variables
+
+
+def side_by_side(*blocks: Features) -> Features:
+    names = tuple(name for block in blocks for name in block.names)
+    values = allocate(len(blocks[0].values), len(names))
+    return Features(names, np.concatenate([block.values for block in blocks], axis=1, out=values))
+
+
+def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
+    """Degree comes in because it confounds, and so that shifting a covariate changes nothing."""
+    degrees = {f"degree{_suffix(r)}": sizes for r, sizes in enumerate(setting.ring_sizes.T)}
+    if setting.network.weighted or setting.network.directed:
+        degrees["ties"] = np.diff(setting.ties.indptr).astype(float)
+    structure = {INTERCEPT: np.ones(len(setting))}
+    for name, degree in degrees.items():
+        structure |= {name: degree, f"log1p({name})": np.log1p(degree), f"{name} == 0": degree == 0}
+    own = covariates.expand()
+    blocks = [Features.stack(structure, len(setting)), own]
+    crowded = tuple(
+        f"{coding.name}: "
+        for coding in covariates.codings
+        if len(coding.levels or ()) > MAX_LEVELS_SHARED
+    )
+    shared = [position for position, name in enumerate(own.names) if not name.startswith(crowded)]
+    values = np.ascontiguousarray(own.values[:, shared])
+    for position, ring in enumerate(setting.rings):
+        sums = np.asfortranarray(ring @ values)
+        means = per_neighbour(sums, setting.ring_sizes[:, [position]])
+        for kind, block in (("sum", sums), ("mean", means)):
+            names = (f"neighbour_{kind}{_suffix(position)}({own.names[c]})" for c in shared)
+            blocks.append(Features(tuple(names), block))
+    return side_by_side(*blocks)
+
+
+def _suffix(ring: int) -> str:
+    return f"_{ring + 1}" if ring else ""

@@ -1,0 +1,105 @@
+"""What every result can do: state its finding, print, show in a notebook, tidy and plot."""
+
+import html
+import math
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from knockon.results.calls import Call
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WIDTH = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result:
+    """The parts that printing and reports draw on. Subclasses supply the first four methods."""
+
+    title: str
+    facts: Mapping[str, str] = field(default_factory=dict)  # about the data, models and diagnostics
+    meanings: Mapping[str, str] = field(default_factory=dict)  # each term, in plain words
+    notes: tuple[str, ...] = ()  # what this run found that the reader must know
+    assumptions: tuple[str, ...] = ()
+    call: Call = field(default_factory=Call)
+
+    @property
+    def finding(self) -> str:
+        """The result in a sentence."""
+        raise NotImplementedError
+
+    def tidy(self) -> pd.DataFrame:
+        """The main table, as numbers. It is a copy."""
+        raise NotImplementedError
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Short tables of text to read, by caption, the main one first."""
+        raise NotImplementedError
+
+    def plot(self) -> "Figure":
+        raise NotImplementedError
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The plots that belong in a report, by caption."""
+        return {self.title: self.plot()}
+
+    def __repr__(self) -> str:
+        blocks = [self.title, _wrap(self.finding)]
+        for position, (caption, table) in enumerate(self.tables().items()):
+            blocks.append((f"{caption}\n" if position else "") + _grid(table))
+            if position == 0:
+                blocks.append(_definitions(self.meanings))
+        blocks.append(_definitions(self.facts))
+        blocks.append("\n".join(_wrap(note, "- ") for note in self.notes))
+        return "\n\n".join(filter(None, blocks))
+
+    def _repr_html_(self) -> str:
+        escape = html.escape
+        parts = [f"<h4>{escape(self.title)}</h4><p>{escape(self.finding)}</p>"]
+        for caption, table in self.tables().items():
+            parts.append(f"<b>{escape(caption)}</b>{table.to_html(index=False, border=0)}")
+        items = [
+            f"<b>{escape(name)}</b>: {escape(text)}"
+            for name, text in [*self.meanings.items(), *self.facts.items()]
+        ]
+        parts.append("<ul>")
+        parts += [f"<li>{item}</li>" for item in [*items, *map(escape, self.notes)]]
+        # The classes stop notebooks from typesetting text between dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</ul></div>'
+
+
+def format_number(value: float, precision: float | None = None) -> str:
+    """Write a number to the third significant digit of `precision`, by default its own."""
+    if math.isnan(value):
+        return ""
+    scale = abs(value if precision is None or not precision > 0 else precision)
+    if scale == 0 or not math.isfinite(scale):
+        return f"{value:g}"
+    decimals = 2 - math.floor(math.log10(scale))
+    if decimals > 8 or abs(value) >= 1e15:
+        return f"{value:.4g}"
+    return f"{value:z,.{max(decimals, 0)}f}"
+
+
+def _grid(table: pd.DataFrame) -> str:
+    columns = []
+    for name, values in table.items():
+        cells = [str(name), *map(str, values)]
+        numeric = all(cell.lstrip("-+<")[:1].isdigit() for cell in cells[1:] if cell)
+        width = max(map(len, cells))
+        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+    return "\n".join(("  " + "  ".join(row)).rstrip() for row in zip(*columns, strict=True))
+
+
+def _definitions(entries: Mapping[str, str]) -> str:
+    width = max(map(len, entries), default=0)
+    return "\n".join(_wrap(text, f"  {name:<{width}}  ") for name, text in entries.items())
+
+
+def _wrap(text: str, lead: str = "") -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))

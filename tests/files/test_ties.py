@@ -1,0 +1,136 @@
+"""Networks from edge lists, with and without headers, and from surveys."""
+
+import pandas as pd
+import pytest
+
+from knockon.errors import DataError, OptionError
+from knockon.files import FileWarning, read_network
+
+pytestmark = pytest.mark.filterwarnings("error::knockon.files.FileWarning")
+
+TIES = "1,2\n1,3\n2,3\n4,1\n"
+EXPECTED = {(1, 2), (1, 3), (2, 3), (4, 1)}
+
+
+def ties(path, **options):
+    edges = read_network(path, directed=True, **options).edges()
+    return set(edges.itertuples(index=False, name=None))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "source,target\n" + TIES,
+        TIES,
+        "\ufeff" + TIES.replace(",", ";").replace("\n", "\r\n"),
+        TIES.replace(",", " "),
+        " 1   2\n 1   3\n 2   3\n 4   1 \n",
+        "# Directed graph: friends.txt\n# Nodes: 4 Edges: 4\n# FromNodeId\tToNodeId\n"
+        + TIES.replace(",", "\t"),
+        "% sym unweighted\n% 4 4 4\n" + TIES.replace(",", " "),
+        "Ties in the village\n\n" + TIES,
+        TIES.replace("\n4", "\n# added later\n4"),
+        "lender,borrower\n" + TIES,
+        "Target,Source\n2,1\n3,1\n3,2\n1,4\n",
+        "wave,from_id,to_id\n9,1,2\n9,1,3\n9,2,3\n9,4,1\n",
+        "edge_id,node1,node2\n7,1,2\n8,1,3\n9,2,3\n10,4,1\n",
+        '"","a","b"\n"1",1,2\n"2",1,3\n"3",2,3\n"4",4,1\n',
+        "a,b,weight\n1,2,1\n1,3,5\n2,3,1\n4,1,2\n",
+        "source,target\n1.0,2.0\n1.0,3.0\n2.0,3.0\n4.0,1.0\n",
+        "source,target\n1,2\n1,3\nsource,target\n2,3\n4,1\n",
+        "id,friend1,friend2\n1,2,3\n2,3,\n3,,\n4,1,NA\n",
+        "age,Student ID,Friend 1,Friend 2,Friend 3\n12,1,2,3,\n11,2,,3.0,\n12,3,-,,\n13,4,1,,\n",
+    ],
+)
+def test_one_network_saved_in_many_ways(saved, text):
+    assert ties(saved(text)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ann,bo\nbo,cy\n",
+        "ann,bo\ncy,ann\n",
+        "H01,H02\nH03,H04\n",
+        "node1,node2\nnode3,node4\n",
+        "from,to\nann,bo\ncy,di\n",
+        "person1,person2\nann,bo\ncy,di\n",
+        "#a,#b\n#b,#c\n",
+    ],
+)
+def test_text_ids_lose_no_tie_to_a_header_and_gain_none(saved, text):
+    assert read_network(saved(text)).tie_count == 2
+
+
+def test_a_first_row_that_could_be_either_is_refused(saved):
+    path = saved("lender,borrower\nann,bo\n")
+    with pytest.raises(DataError, match="could be a header or a tie"):
+        read_network(path)
+    assert ties(path, source="Lender") == {("ann", "bo")}
+
+
+def test_ids_keep_their_zeros_and_digits(saved):
+    long = str(2**60 + 1)
+    network = read_network(saved(f"id,friend1,friend2\n7,007,{long}\n{long},7,\n"))
+    assert set(network.nodes) == {"7", "007", long}
+
+
+def test_ids_that_differ_only_in_case_are_pointed_out(saved):
+    with pytest.warns(FileWarning, match="both 'Ann' and 'ann'"):
+        assert len(read_network(saved("from,to\nann,bo\nbo,Ann\n"))) == 3
+
+
+def test_a_unit_that_names_nobody_stays(saved):
+    assert len(read_network(saved("id,friend1,friend2\n1,2,\n2,1,\n3,,\n"))) == 3
+
+
+def test_codes_for_nobody_do_not_become_a_hub(saved):
+    with pytest.warns(FileWarning, match="-99, 0"):
+        assert ties(saved("id,friend1,friend2\n1,2,0\n2,-99,0\n")) == {(1, 2)}
+    assert ties(saved("id,friend1,friend2\n0,1,\n1,0,\n")) == {(0, 1), (1, 0)}
+
+
+def test_choosing_among_kinds_of_nomination(saved):
+    path = saved("id,friend1,friend2,lender1,lender2\n1,2,3,4,\n")
+    with pytest.raises(DataError, match="Set `source` and `target`"):
+        read_network(path)
+    assert ties(path, target="friend") == {(1, 2), (1, 3)}
+    assert ties(path, target=["friend2", "lender1"]) == {(1, 3), (1, 4)}
+
+
+def test_weights(saved):
+    assert ties(saved("a;b;w\n1;2;0,5\n"), weight="w") == {(1, 2, 0.5)}
+    assert ties(saved("1 2 0.5\n"), weight="column3") == {(1, 2, 0.5)}
+    with pytest.warns(FileWarning, match="column3 is not used"):
+        assert ties(saved("1 2 0.5\n")) == {(1, 2)}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "error", "message"),
+    [
+        ("village,hh1,hh2\n1,2,3\n", {}, DataError, "Set `source` and `target`"),
+        ("id,friends\n1,2;3\n2,1\n3,1\n", {}, DataError, "several ids in a cell"),
+        ("1 2\n2 3 4\n3 1\n", {}, DataError, "row 2 has 3 fields"),
+        ("1\n2\n", {}, DataError, "one column"),
+        ("1,2,3\n2,3,\n", {}, DataError, "add a header"),
+        (",1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n", {}, DataError, "matrix"),
+        ("0,1,0\n1,0,1\n0,1,0\n", {}, DataError, "matrix"),
+        ("source,target\n" + TIES, {"source": "sorce"}, DataError, "Did you mean 'source'"),
+        ("source,target\n" + TIES, {"weight": "w"}, DataError, "no column 'w'"),
+        ("source,target\n" + TIES + "Total,4\n", {}, DataError, "row 6 is labelled"),
+        ("id,friend1,friend2,w\n1,2,3,1\n", {"weight": "w"}, OptionError, "several ties"),
+    ],
+)
+def test_refusals(saved, text, options, error, message):
+    with pytest.raises(error, match=message):
+        read_network(saved(text), **options)
+
+
+def test_other_formats(workbook, tmp_path):
+    rows = [["From", "To"], *map(list, EXPECTED)]
+    assert ties(workbook(units=[["id", "y"], [1, 0], [2, 1]], ties=rows)) == EXPECTED
+    assert ties(workbook(ties=rows[1:])) == EXPECTED
+    frame = pd.DataFrame(rows[1:], columns=["ego", "alter"])
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_stata(tmp_path / "a.dta")
+    assert ties(tmp_path / "a.parquet") == ties(tmp_path / "a.dta") == EXPECTED
