@@ -19,13 +19,14 @@ table. Arguments after `*` are given by keyword. `python docs/make_api.py` write
 the docstrings."""
 SECTIONS = {
     "Effects on a network": ("network",),
-    "Effects on independent units": ("iid",),
-    "Forests": ("forest", "trees"),
-    "Cluster experiments": ("design",),
+    "Effects on independent units": ("average", "panel"),
+    "Forests": ("forest",),
+    "Cluster experiments": ("experiment",),
     "Time series": ("impact",),
     "Simulation": ("simulation",),
-    "Files and reports": ("tables", "reporting"),
-    "Networks, designs and results": ("core",),
+    "Files and reports": ("files", "reporting"),
+    "Results and checks": ("results",),
+    "Networks, designs and learners": ("data", "models", "inference"),
     "Errors": ("errors",),
 }
 

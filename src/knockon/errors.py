@@ -30,6 +30,10 @@ class LimitError(KnockonError):
     """The input is past a stated size limit."""
 
 
+class FileWarning(UserWarning):
+    """Part of a file was left out, or was read in one of two possible ways."""
+
+
 def listing(values: Iterable[object], most: int = 5) -> str:
     """Quote the first few values, for a message."""
     first = list(islice(values, most + 1))
@@ -56,6 +60,11 @@ def require_count(option: str, value: object, least: int = 1, most: int | None =
         raise OptionError(f"{option} must be a whole number, {least} or more, not {value!r}.")
     if most is not None and value.__index__() > most:
         raise LimitError(f"{option} is {value:,}, and the limit is {most:,}.")
+
+
+def require_clip(clip: float) -> None:
+    if not (isinstance(clip, Real) and 0 <= clip < 0.5):
+        raise OptionError(f"clip must be 0 or more and under 0.5, not {clip!r}.")
 
 
 def require_level(level: float) -> None:

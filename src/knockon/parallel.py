@@ -3,10 +3,10 @@
 Neither lets the number of workers decide how work is cut, so results do not depend on it.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
 from typing import Literal, TypeVar
 
 from knockon.errors import require_count
@@ -21,11 +21,16 @@ _worker = threading.local()
 def worker_count(n_jobs: int | None) -> int:
     """The number of threads meant by `n_jobs`: None or -1 is every core that we may use."""
     if n_jobs is None or n_jobs == -1:
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return _cores()
     require_count("n_jobs", n_jobs)
     return n_jobs
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count  # it knows affinity and a container's quota
+
+    return cpu_count()
 
 
 def map_chunks(

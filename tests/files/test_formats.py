@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from knockon import FileWarning
 from knockon.errors import DataError, OptionError
-from knockon.files import FileWarning, read_table
+from knockon.files import read_table
 
-pytestmark = pytest.mark.filterwarnings("error::knockon.files.FileWarning")
+pytestmark = pytest.mark.filterwarnings("error::knockon.FileWarning")
 
 ROWS = [
     ["id", "day", "rate", "paid", "cost"],

@@ -3,10 +3,11 @@
 import pandas as pd
 import pytest
 
+from knockon import FileWarning
 from knockon.errors import DataError, OptionError
-from knockon.files import FileWarning, read_network
+from knockon.files import read_network
 
-pytestmark = pytest.mark.filterwarnings("error::knockon.files.FileWarning")
+pytestmark = pytest.mark.filterwarnings("error::knockon.FileWarning")
 
 TIES = "1,2\n1,3\n2,3\n4,1\n"
 EXPECTED = {(1, 2), (1, 3), (2, 3), (4, 1)}

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
+from knockon import FileWarning
 from knockon.errors import DataError
-from knockon.files import FileWarning, read_table
+from knockon.files import read_table
 
-pytestmark = pytest.mark.filterwarnings("error::knockon.files.FileWarning")
+pytestmark = pytest.mark.filterwarnings("error::knockon.FileWarning")
 
 
 def as_file(cells, separator=";"):

@@ -4,8 +4,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from knockon.errors import DataError, LimitError, OptionError
 from knockon.files import csv_text, read_table, write_table

@@ -42,6 +42,6 @@ def fit(grow):
 @pytest.fixture(scope="session")
 def scores(fit, people):
     """The doubly robust scores of the ATE, written plainly."""
-    fitted, chance = fit.model.fitted, fit.propensity
+    fitted, chance = fit._scorer.model.fitted, fit.propensity
     residual = people.score - fitted.baseline - people.took * fitted.effect
     return (fitted.effect + (people.took - chance) / (chance * (1 - chance)) * residual).to_numpy()

@@ -32,7 +32,7 @@ def test_projection_names_what_it_cannot_estimate(grow, people):
 def test_calibration_agrees_with_statsmodels(fit, people):
     effects, dose = fit.predict().estimate, people.took - fit.propensity
     design = np.column_stack([dose * effects.mean(), dose * (effects - effects.mean())])
-    peer = sm.OLS(people.score - fit.model.fitted.outcome, design).fit(cov_type="HC3")
+    peer = sm.OLS(people.score - fit._scorer.model.fitted.outcome, design).fit(cov_type="HC3")
     table = fit.calibration().tidy()
     assert_same(table, peer)
     assert table.p_value[1] == pytest.approx(peer.pvalues.iloc[1] / 2, rel=1e-3)

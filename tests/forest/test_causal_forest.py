@@ -26,7 +26,7 @@ def test_effects_are_recovered(grow, people, options):
 
 @pytest.mark.parametrize("estimand", ["ate", "att", "atc"])
 def test_averages_agree_with_plain_formulas(fit, people, estimand):
-    fitted, chance, took = fit.model.fitted, fit.propensity, people.took.to_numpy()
+    fitted, chance, took = fit._scorer.model.fitted, fit.propensity, people.took.to_numpy()
     residual = people.score.to_numpy() - fitted.baseline - took * fitted.effect
     tilt, member = {"ate": (1, 1 + 0 * took), "att": (chance, took), "atc": (1 - chance, 1 - took)}[
         estimand

@@ -89,10 +89,10 @@ def test_runaway_contagion_is_an_error(linear):
 
 
 def test_a_coding_set_has_no_ties_and_cannot_grow(linear):
-    from knockon.network.g_computation import _coding_set
+    from knockon.network.fitting import coding_set
 
     setting = ko.auto_g(*linear, **ROLES, coding=True)._analysis.estimator.exposure.setting
-    chosen = _coding_set(setting, True)
+    chosen = coding_set(setting, True)
     assert ((setting.ties @ chosen > 0) == ~chosen).all()
     with pytest.raises(ko.DataError, match="are tied"):
         ko.auto_g(*linear, **ROLES, coding="x1")

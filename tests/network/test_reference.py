@@ -7,7 +7,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 import knockon as ko
-from knockon.models.regression import PENALTY
+from knockon.models.glm import MILD_PENALTY
 from tests.network.brute_force import count, log_propensity, setting_on
 
 POLICY, BASELINE, SIZE = 0.6, 0.35, 300
@@ -15,7 +15,7 @@ POLICY, BASELINE, SIZE = 0.6, 0.35, 300
 
 def ridge_logistic(design, target):
     """Coefficients, each row's influence on them, and its leverage."""
-    ridge, beta = np.diag([0] + [PENALTY] * (design.shape[1] - 1)), np.zeros(design.shape[1])
+    ridge, beta = np.diag([0] + [MILD_PENALTY] * (design.shape[1] - 1)), np.zeros(design.shape[1])
     for _ in range(50):
         p = expit(design @ beta)
         inverse = np.linalg.inv(design.T @ (design * (p * (1 - p))[:, None]) + ridge)

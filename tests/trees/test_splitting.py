@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from knockon.models.trees.routing import descend
 from knockon.models.trees.splitting import COLUMN, CUT, FEWEST_BINS, LEFT, choose_splits

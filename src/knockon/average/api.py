@@ -1,20 +1,52 @@
-"""AIPW, its two halves, and partialling out."""
+"""AIPW, its two halves, partialling out and matching."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from knockon.average.inference import Inference
-from knockon.average.nuisances import Analysis, parse_models
-from knockon.average.result import ModelledEffects, fit_effects
-from knockon.average.scores import AIPW, IPW, PARTIAL, REGRESSION, Method
+from knockon.average.matching.scorer import MOST_NEIGHBOURS, MatchingScorer
+from knockon.average.methods import AIPW, IPW, PARTIAL, REGRESSION, Method
+from knockon.average.nuisances import Nuisances, instrumented
+from knockon.average.result import AdjustedEffects, ModelledEffects
+from knockon.average.scorer import AverageScorer
 from knockon.data.columns import Table
-from knockon.data.sample import Sample, Subset
-from knockon.errors import OptionError, require_level
-from knockon.inference.variance import VarianceRule, variance_rule
-from knockon.models.learners import FOREST
-from knockon.results.calls import recorded
+from knockon.data.sample import ROLES, Sample, Subset
+from knockon.errors import OptionError, require_choice, require_count, require_level
+from knockon.inference.hac import NetworkHAC
+from knockon.inference.variance import variance_rule
+from knockon.models.choice import Model, parse_models
+from knockon.results.calls import picked, recorded
 
-_ARGUMENTS = """
+
+@recorded
+def aipw(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    estimand: str = "ate",
+    outcome_model: Any = None,
+    treatment_model: Any = None,
+    folds: int | str = 5,
+    repeats: int = 1,
+    normalize: bool = True,
+    clip: float = 0.01,
+    sandwich: bool | None = None,
+    instrument: str | None = None,
+    cluster: str | None = None,
+    network: Any = None,
+    unit: str | None = None,
+    drop_unknown: bool = False,
+    weights: str | None = None,
+    subset: Subset | None = None,
+    by: str | None = None,
+    treated: object = None,
+    trees: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> ModelledEffects:
+    """The doubly robust average effect: right if either of its models is.
 
     Args:
         data: A table with one row for each unit.
@@ -35,98 +67,191 @@ _ARGUMENTS = """
         instrument: A yes/no column that moves the treatment. The effect is then on compliers.
         cluster: A column of groups whose members may be dependent.
         network: Ties along which units may be dependent. Needs `unit`, the column of ids.
+        drop_unknown: Leave out ties to ids that are not in the table.
         weights: A column of observation weights.
         subset: The rows to average over. Models still learn from every row.
-        by: A column of subgroups, each of which gets a row of its own.
+        by: A column of subgroups, each of which gets a row after that of everyone.
         treated: The value of the treatment that means treated, if that is not obvious.
         trees: The size of each forest: by default 500, falling to 100 for large tables.
         level: The level of the interval.
         seed: The same seed gives the same answer for any `n_jobs`.
         n_jobs: The number of threads; by default every core.
     """
+    return _estimate(AIPW, locals())
 
 
-def _estimator(name: str, summary: str) -> Callable[..., ModelledEffects]:
+@recorded
+def ipw(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    estimand: str = "ate",
+    outcome_model: Any = None,
+    treatment_model: Any = None,
+    folds: int | str = 5,
+    repeats: int = 1,
+    normalize: bool = True,
+    clip: float = 0.01,
+    sandwich: bool | None = None,
+    instrument: str | None = None,
+    cluster: str | None = None,
+    network: Any = None,
+    unit: str | None = None,
+    drop_unknown: bool = False,
+    weights: str | None = None,
+    subset: Subset | None = None,
+    by: str | None = None,
+    treated: object = None,
+    trees: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> ModelledEffects:
+    """The average effect by inverse probability weighting alone. It takes what `aipw` does."""
+    return _estimate(IPW, locals())
+
+
+@recorded
+def regression_adjustment(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    estimand: str = "ate",
+    outcome_model: Any = None,
+    treatment_model: Any = None,
+    folds: int | str = 5,
+    repeats: int = 1,
+    normalize: bool = True,
+    clip: float = 0.01,
+    sandwich: bool | None = None,
+    instrument: str | None = None,
+    cluster: str | None = None,
+    network: Any = None,
+    unit: str | None = None,
+    drop_unknown: bool = False,
+    weights: str | None = None,
+    subset: Subset | None = None,
+    by: str | None = None,
+    treated: object = None,
+    trees: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> ModelledEffects:
+    """The average effect from outcome models alone. It takes what `aipw` does."""
+    return _estimate(REGRESSION, locals())
+
+
+@recorded
+def partial_linear(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    estimand: str = "ate",
+    outcome_model: Any = None,
+    treatment_model: Any = None,
+    folds: int | str = 5,
+    repeats: int = 1,
+    normalize: bool = True,
+    clip: float = 0.01,
+    sandwich: bool | None = None,
+    instrument: str | None = None,
+    cluster: str | None = None,
+    network: Any = None,
+    unit: str | None = None,
+    drop_unknown: bool = False,
+    weights: str | None = None,
+    subset: Subset | None = None,
+    by: str | None = None,
+    treated: object = None,
+    trees: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> ModelledEffects:
+    """The effect of a yes/no or continuous treatment, with the covariates partialled out.
+
+    It takes what `aipw` does.
+    """
+    return _estimate(PARTIAL, locals())
+
+
+def _estimate(name: str, given: dict[str, Any]) -> ModelledEffects:
     """The four estimators take the same arguments, so that one can stand in for another."""
-
-    def estimate(
-        data: Table,
-        *,
-        outcome: str,
-        treatment: str,
-        covariates: str | Iterable[str],
-        estimand: str = "ate",
-        outcome_model: Any = None,
-        treatment_model: Any = None,
-        folds: int | str = 5,
-        repeats: int = 1,
-        normalize: bool = True,
-        clip: float = 0.01,
-        sandwich: bool | None = None,
-        instrument: str | None = None,
-        cluster: str | None = None,
-        network: Any = None,
-        unit: str | None = None,
-        weights: str | None = None,
-        subset: "Subset | None" = None,
-        by: str | None = None,
-        treated: object = None,
-        trees: int | None = None,
-        level: float = 0.95,
-        seed: int = 0,
-        n_jobs: int | None = None,
-    ) -> ModelledEffects:
-        require_level(level)
-        method = Method(name, estimand, normalize, clip, sandwich)
-        if name == PARTIAL and estimand != "ate":
-            raise OptionError(f"Partialling out has one effect. Use aipw for the {estimand!r}.")
-        sample = Sample.from_table(
-            data,
-            outcome=outcome,
-            treatment=treatment,
-            covariates=covariates,
-            treated=treated,
-            unit=unit,
-            cluster=cluster,
-            weights=weights,
-            subset=subset,
-            allow_continuous=name == PARTIAL,
-        )
-        analysis = Analysis.plan(
-            sample,
-            models=parse_models(outcome_model, treatment_model, FOREST),
-            folds=folds,
-            repeats=repeats,
-            trees=trees,
-            seed=seed,
-            n_jobs=n_jobs,
-            instrument=instrument,
-            continuous_instrument=name == PARTIAL,
-        )
-        rule = _variance_rule(analysis.sample, network, n_jobs)
-        return fit_effects(Inference(analysis, rule, level, by), method)
-
-    estimate.__name__ = estimate.__qualname__ = name
-    estimate.__doc__ = summary + _ARGUMENTS
-    return recorded(estimate)
+    require_level(given["level"])
+    method = Method(name, **picked(given, "estimand normalize clip sandwich"))
+    if name == PARTIAL and method.estimand != "ate":
+        raise OptionError(f"Partialling out has one effect. Use aipw for the {method.estimand!r}.")
+    models = parse_models(**picked(given, "outcome_model treatment_model trees"), default="forest")
+    sample = Sample.from_table(**picked(given, ROLES), allow_continuous=name == PARTIAL)
+    ties = instrument = None
+    if given["network"] is not None:
+        ties = sample.network(given["network"], given["drop_unknown"]).undirected()
+    if given["instrument"] is not None:
+        instrument = instrumented(sample, given["instrument"], continuous=name == PARTIAL)
+    fitting = picked(given, "folds repeats seed n_jobs")
+    nuisances = Nuisances.plan(sample, models, **fitting, instrument=instrument, ties=ties)
+    rule = variance_rule(nuisances.sample.clusters)
+    if ties is not None:
+        rule = NetworkHAC().on(ties, nuisances.sample.clusters, n_jobs=given["n_jobs"])
+    scorer = AverageScorer.of(nuisances, method, rule, given["level"])
+    return ModelledEffects._describe(scorer)._with_groups(given["by"])
 
 
-def _variance_rule(sample: Sample, network: Any, n_jobs: int | None) -> VarianceRule:
-    if network is None:
-        return variance_rule(sample.clusters)
-    if sample.ids is None:
-        raise OptionError("A network needs `unit`, the column that holds each row's node id.")
+@recorded
+def matching(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    estimand: str = "ate",
+    neighbours: int = 1,
+    adjust: bool = True,
+    outcome_model: str | list[str] = "linear",
+    distance: str = "scaled",
+    variance: str = "heteroskedastic",
+    cluster: str | None = None,
+    unit: str | None = None,
+    weights: str | None = None,
+    subset: Subset | None = None,
+    treated: object = None,
+    level: float = 0.95,
+    n_jobs: int | None = None,
+) -> AdjustedEffects:
+    """Match each unit to its nearest in the other arm, with replacement and with ties shared.
 
-    from knockon.data.network import as_network
-    from knockon.inference.hac import NetworkHAC
+    Args:
+        estimand: "ate", "att" or "atc".
+        neighbours: The number of matches for each unit.
+        adjust: Whether a regression corrects for what difference remains between matches.
+        outcome_model: That regression: "linear" in the covariates, a list of columns or a formula.
+        distance: "scaled", which divides each covariate by its standard deviation, or
+            "mahalanobis".
+        variance: "heteroskedastic" or "homoskedastic".
 
-    ties = as_network(network).aligned(sample.ids).undirected()
-    return NetworkHAC().on(ties, sample.clusters, n_jobs=n_jobs)
-
-
-aipw = _estimator(AIPW, "The doubly robust average effect: right if either of its models is.")
-ipw = _estimator(IPW, "The average effect by inverse probability weighting alone.")
-regression_adjustment = _estimator(REGRESSION, "The average effect from outcome models alone.")
-partial_linear = _estimator(
-    PARTIAL, "The effect of a yes/no or continuous treatment, with the covariates partialled out."
-)
+    The other arguments are those of `aipw`.
+    """
+    require_level(level)
+    require_choice("estimand", estimand, ("ate", "att", "atc"))
+    require_choice("distance", distance, ("scaled", "mahalanobis"))
+    require_choice("variance", variance, ("heteroskedastic", "homoskedastic"))
+    require_count("neighbours", neighbours, most=MOST_NEIGHBOURS)
+    if cluster is not None and variance == "homoskedastic":
+        raise OptionError("Clustered errors are never homoskedastic. Leave out `variance`.")
+    model = Model.parse(outcome_model, "outcome_model", "linear")
+    if not model.learner.parametric:
+        raise OptionError("Matching adjusts by least squares. Give `outcome_model` a formula.")
+    sample = Sample.from_table(**picked(locals(), ROLES))
+    options = {"neighbours": neighbours, "adjust": adjust, "variance": variance}
+    scorer = MatchingScorer.of(sample, model, estimand, distance, level, n_jobs, **options)
+    errors = f"Abadie-Imbens, {variance}" if cluster is None else "clustered"
+    matches = f"nearest {neighbours} by {distance} distance, with replacement and ties"
+    title = "Matching with regression adjustment" if adjust else "Matching"
+    return AdjustedEffects._of(scorer, title, facts={"matches": matches, "standard error": errors})

@@ -5,201 +5,190 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from knockon.arrays import Flags, Floats, Ints
-from knockon.average.learning import Learner, Linear, covariates_of
+from knockon.arrays import Floats
 from knockon.data import columns
+from knockon.data.covariates import Covariates
 from knockon.data.sample import Sample
-from knockon.errors import OptionError, require_count
-from knockon.models.crossfit import CrossFit, Task
-from knockon.models.folds import check_folds, given_folds, random_folds
-from knockon.models.learners import LINEAR, Model
+from knockon.errors import OptionError, require_count, suggestion
+from knockon.inference.support import require_enough
+from knockon.models.choice import Model, covariates_read
+from knockon.models.crossfit import CrossFit
+from knockon.models.folds import Folds, require_folds
+from knockon.models.learners.base import Role, Task
+from knockon.models.response import Response
 from knockon.parallel import worker_count
 
-# What can be predicted. "arm" is the instrument if there is one, and otherwise the treatment.
-ROLES = ("outcome", "arm", "treatment", "response")
+_BOTH_ARMS = 2  # its random stream; each single arm has its own number
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Nuisances:
     sample: Sample
-    arm: Floats
-    instrument: str | None
+    compared: Sample  # the same, with the instrument as its treatment if there is one
     outcome_model: Model
     treatment_model: Model
-    folds: int | str
-    repeats: int
-    trees: int
+    folds: list[Folds]  # one for each repeat
+    folds_column: str | None
     seed: int
     n_jobs: int | None
-    least_squares: bool = False  # for the outcome, even if it holds only 1 and 0
-    _learners: dict[tuple[Any, ...], Learner] = field(default_factory=dict, init=False)
-    _fits: dict[tuple[Any, ...], CrossFit] = field(default_factory=dict, init=False)
+    _features: dict[tuple[Any, ...], Floats] = field(default_factory=dict, init=False)
+    _fits: dict[tuple[Any, ...], Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def plan(
         cls,
         sample: Sample,
-        *,
         models: tuple[Model, Model],
+        *,
         folds: int | str,
         repeats: int,
-        trees: int | None,
         seed: int,
         n_jobs: int | None,
-        instrument: str | None = None,
-        continuous_instrument: bool = False,
-    ) -> "Analysis":
-        check_folds(folds, repeats)
+        instrument: Sample | None = None,
+        ties: sparse.csr_array | None = None,
+    ) -> "Nuisances":
+        require_folds(folds, repeats)
         require_count("seed", seed, least=0)
         worker_count(n_jobs)
-        if trees is None:
-            # The noise of a small forest averages out over many rows.
-            trees = int(np.clip(10_000_000 // len(sample), 100, 500))
-        require_count("trees", trees, least=2)
-        models = _simplified(models[0], sample), _simplified(models[1], sample)
-        read = [name for model in models for name in covariates_of(model, sample).names]
-        if instrument in (sample.outcome_name, sample.treatment_name, *read):
-            raise OptionError(
-                f"Column {instrument!r} is the instrument, so can have no other role."
-            )
-        arm = sample.treatment
-        if instrument is not None:
-            arm = _instrument(sample, instrument, continuous_instrument)
-        if models[1].is_design and not ((arm == 0) | (arm == 1)).all():
-            raise OptionError("A design assigns two arms, and this column has more values.")
-        if models[1].is_design and sample.clusters is None:
-            sample = replace(sample, clusters=models[1].learner.clusters(sample))
-        if not isinstance(folds, str):
-            units = len(sample) if sample.clusters is None else int(sample.clusters.max()) + 1
-            folds, repeats = (min(folds, units), repeats) if read else (1, 1)
-        return cls(sample, arm, instrument, *models, folds, repeats, trees, seed, n_jobs)
+        outcome_model, treatment_model = (model.simplified(sample) for model in models)
+        read, compared = covariates_read(sample, models), instrument or sample
+        if instrument is not None and instrument.treatment_name in read.names:
+            raise _other_role(instrument.treatment_name)
+        if treatment_model.design is not None:
+            compared = treatment_model.design.applied_to(compared)
+            sample = compared if instrument is None else replace(sample, clusters=compared.clusters)
+        require_enough(compared)
+        column = folds if isinstance(folds, str) else None
+        if column is None and not read.names:
+            folds, repeats = 1, 1
+        own = [m.covariates(sample).values for m in models if m.has_own_columns]
+        keys = [compared.treatment, sample.subset, *(key for values in own for key in values.T)]
+        drawn = Folds.draw(
+            sample,
+            folds,
+            repeats,
+            np.random.default_rng(seed),
+            arm=compared.treatment,
+            ties=ties,
+            tie_breakers=keys,
+        )
+        return cls(sample, compared, outcome_model, treatment_model, drawn, column, seed, n_jobs)
 
-    def with_models(self, outcome_model: Model, treatment_model: Model) -> "Analysis":
+    def without(self, name: str) -> "Nuisances":
+        """The same folds, with models that do not read this covariate."""
+        models = self.outcome_model, self.treatment_model
+        if any(model.formula is not None for model in models):
+            raise OptionError("`benchmark` cannot drop a column from a formula. Use lists of them.")
+        if name not in (known := self.covariates.names):
+            raise OptionError(f"benchmark {name!r} is not a covariate. {suggestion(name, known)}")
+        outcome, treatment = (
+            replace(model, columns=tuple(c for c in model.reads(self.sample) if c != name))
+            for model in models
+        )
         return replace(
             self,
-            outcome_model=_simplified(outcome_model, self.sample),
-            treatment_model=_simplified(treatment_model, self.sample),
+            outcome_model=outcome.simplified(self.sample),
+            treatment_model=treatment.simplified(self.sample),
         )
 
     @property
-    def arm_name(self) -> str:
-        return self.instrument or self.sample.treatment_name
+    def instrumented(self) -> bool:
+        return self.compared is not self.sample
 
-    @property
-    def binary(self) -> bool:
-        return bool(((self.arm == 0) | (self.arm == 1)).all())
-
-    @property
+    @cached_property
     def complete(self) -> bool:
         return bool(self.sample.observed.all())
 
+    @cached_property
+    def covariates(self) -> Covariates:
+        return covariates_read(self.sample, (self.outcome_model, self.treatment_model))
+
     @property
     def crowded(self) -> bool:
-        """Whether any linear model fitted so far has too few rows for in-sample residuals."""
-        fits = [fit for crossfit in self._fits.values() for fit in crossfit.fits]
-        return any(isinstance(f, Linear) and 10 * (f.glm.rank - 1) > len(f.trained) for f in fits)
+        """Whether any model fitted so far has too few rows for in-sample residuals."""
+        crossfits = [fit for fit in self._fits.values() if isinstance(fit, CrossFit)]
+        return any(fit.crowded for crossfit in crossfits for fit in crossfit.fits if fit)
 
-    @cached_property
-    def order(self) -> Ints:
-        """The sample's canonical order, with ties broken by whatever else the models read."""
-        sample = self.sample
-        keys = [sample.covariates.values, self.arm, sample.subset]
-        for model in (self.outcome_model, self.treatment_model):
-            if model.formula is not None or model.columns is not None:
-                keys.append(covariates_of(model, sample).values)
-        wider = replace(sample.covariates, values=np.column_stack(keys))
-        return replace(sample, covariates=wider).canonical_order()
-
-    @cached_property
-    def splits(self) -> list[Ints]:
-        """Each row's fold, for each repeat."""
-        sample = self.sample
-        if isinstance(self.folds, str):
-            return [given_folds(sample, self.folds)]
-        if self.folds == 1:
-            return [np.zeros(len(sample), dtype=np.int16)]
-        strata = (2 * (self.arm > self.arm.mean()) + sample.observed).astype(np.int8)
-        generator = np.random.default_rng(self.seed)
-        return [
-            random_folds(strata, self.order, sample.clusters, self.folds, generator)
-            for _ in range(self.repeats)
-        ]
-
-    @cached_property
-    def known_propensity(self) -> Floats:
-        assigned = replace(self.sample, treatment=self.arm, treatment_name=self.arm_name)
-        return self.treatment_model.learner.probabilities(assigned)
-
-    def model(self, role: str) -> Model:
-        if role == "outcome":
-            return self.outcome_model
-        # A design tells who was assigned, and not who complied or responded.
-        return Model(LINEAR) if self.treatment_model.is_design else self.treatment_model
+    def propensity(self, repeat: int) -> Floats:
+        """The design's chances, or the treatment model's before any clipping."""
+        known = self.compared.chance
+        return self.fit(Role.ARM, repeat).predictions if known is None else known
 
     def fit(
-        self, role: str, repeat: int, arm: int | None = None, observed: bool = False
+        self, role: Role, repeat: int, arm: int | None = None, observed: bool = False
     ) -> CrossFit:
         """A role's predictions, learnt within one arm or from both.
 
         `observed` keeps to the rows that have an outcome, as the outcome's own model always does.
         """
-        observed = (observed or role == "outcome") and not self.complete
-        key = role, repeat, arm, observed
-        if key not in self._fits:
-            sample, learner = self.sample, self._learner(role)
-            targets = sample.outcome, self.arm, sample.treatment, sample.observed.astype(float)
-            usable: Flags = sample.weights > 0
-            if observed:
-                usable &= sample.observed
-            if arm is not None:
-                usable &= self.arm == arm
-            stream = [self.seed, ROLES.index(role), repeat, 2 if arm is None else arm]
-            seed = int(np.random.default_rng(stream).integers(1 << 31))
-            order = np.empty(0, int) if learner.model.is_linear else self.order
-            target, folds = targets[ROLES.index(role)], self.splits[repeat]
-            task = Task(learner, target, usable, folds, order, seed)
-            fit = task.run(smoother=role == "outcome" and repeat == 0)
-            if learner.model.is_forest and role in ("outcome", "arm"):
-                fit = fit.calibrated(as_chance=role == "arm" and self.binary)
-            self._fits[key] = fit
+        observed = (observed or role is Role.OUTCOME) and not self.complete
+        if (key := (role, repeat, arm, observed)) not in self._fits:
+            sample = self.sample
+            model = self.outcome_model if role is Role.OUTCOME else self.treatment_model
+            target = (sample.outcome, self.compared.treatment, sample.treatment)[role]
+            weights = sample.weights * sample.observed if observed else sample.weights
+            task = Task(
+                role,
+                self.features(model),
+                target,
+                weights if arm is None else weights * (self.compared.treatment == arm),
+                sample.clusters,
+                model.covariates(sample).categorical,
+                least_squares=role is Role.OUTCOME and sample.panel is not None,
+                n_jobs=self.n_jobs,
+            )
+            stream = [self.seed, role, repeat, _BOTH_ARMS if arm is None else arm]
+            keep = None if repeat == 0 else model.learner.parametric
+            self._fits[key] = CrossFit.fit(
+                model.learner, task, self.folds[repeat], stream, keep=keep
+            )
         return self._fits[key]
 
-    def _learner(self, role: str) -> Learner:
-        model = self.model(role)
-        inputs = model.is_linear, model.is_forest, model.columns, model.formula
-        if inputs not in self._learners:
-            self._learners[inputs] = Learner.prepare(model, self.sample, self.trees, self.n_jobs)
-        return replace(
-            self._learners[inputs],
-            model=model,
-            held_out=self.folds != 1,
-            shrink=role == "response",  # missing outcomes are often too few for a plain fit
-            logistic=not (self.least_squares and role == "outcome"),
-            by_level=role == "outcome",
-        )
+    def response(self, repeat: int) -> Response:
+        """From a model of the same kind as the treatment's."""
+        if (key := (Role.RESPONSE, repeat)) not in self._fits:
+            model = self.treatment_model
+            self._fits[key] = Response.fit(
+                self.compared,
+                model.learner,
+                self.features(model),
+                self.folds[repeat],
+                categorical=model.covariates(self.sample).categorical,
+                seed=self.seed,
+                repeat=repeat,
+                n_jobs=self.n_jobs,
+            )
+        return self._fits[key]
+
+    def residuals(self, role: Role, repeat: int) -> tuple[Floats, CrossFit | None]:
+        """A column less its prediction from the covariates, among the rows that have an outcome."""
+        if role is Role.ARM and self.compared.chance is not None and self.complete:
+            return self.compared.treatment - self.compared.chance, None
+        fit = self.fit(role, repeat, observed=True)
+        return np.where(self.sample.observed, fit.task.target - fit.predictions, 0.0), fit
+
+    def features(self, model: Model) -> Floats:
+        if (key := (type(model.learner), model.columns, model.formula)) not in self._features:
+            self._features[key] = model.features(self.sample)
+        return self._features[key]
 
 
-def parse_models(outcome_model: Any, treatment_model: Any, default: str) -> tuple[Model, Model]:
-    return (
-        Model.parse(outcome_model, "outcome_model", default),
-        Model.parse(treatment_model, "treatment_model", default),
-    )
-
-
-def _simplified(model: Model, sample: Sample) -> Model:
-    """With nothing to read, any learner is a mean, and a linear model says so exactly."""
-    if model.is_design or model.formula is not None or model.covariates(sample).names:
-        return model
-    return replace(model, learner=LINEAR)
-
-
-def _instrument(sample: Sample, name: str, continuous: bool) -> Floats:
-    series = columns.column(sample.frame, name, "instrument")
+def instrumented(sample: Sample, name: str, continuous: bool) -> Sample:
+    """The sample with this column in the treatment's place."""
+    if name in (sample.outcome_name, sample.treatment_name):
+        raise _other_role(name)
+    series = sample.column(name, "instrument")
     if continuous and series.nunique() > 2:
         columns.require_complete(series, "instrument")
-        return columns.numbers(series, "instrument")
-    values = columns.indicator(series, "instrument")
+        values = columns.numbers(series, "instrument")
+    else:
+        values = columns.indicator(series, "instrument")
     if values.min() == values.max():
         raise OptionError(f"Column {name!r} (instrument) never varies, so it can move nothing.")
-    return values
+    return replace(sample, treatment=values, treatment_name=name)
+
+
+def _other_role(name: str) -> OptionError:
+    return OptionError(f"Column {name!r} is the instrument, so can have no other role.")

@@ -1,9 +1,9 @@
-"""The command line. Its modules import the library inside functions, so that --help is instant."""
+"""The command line. The library loads only when a command runs, so that --help is instant."""
 
-import re
 import sys
 import warnings
 
+from knockon.cli.output import tell
 from knockon.errors import KnockonError
 
 
@@ -12,13 +12,8 @@ def main() -> None:
 
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _tell(f"Note: {message}")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: tell(f"Note: {message}")  # type: ignore[assignment]
             app(prog_name="knockon")
     except KnockonError as error:
-        _tell(f"knockon: {error}")
+        tell(f"knockon: {error}")
         sys.exit(2)
-
-
-def _tell(message: str) -> None:
-    # Messages quote an argument as `drop_unknown`; here it is --drop-unknown.
-    print(re.sub(r"`([a-z_]+)`", lambda m: "--" + m[1].replace("_", "-"), message), file=sys.stderr)

@@ -1,10 +1,19 @@
 """The commands, gathered into one program."""
 
-from typing import Annotated
+from collections.abc import Callable
+from inspect import get_annotations, signature
+from typing import Annotated, Any
 
 import typer
 
-from knockon.cli import analyze, design, effect, forest, impact, network, simulate
+from knockon.cli.analyze import AnalyzeCommand
+from knockon.cli.design import DesignCommand
+from knockon.cli.effect import EffectCommand
+from knockon.cli.forest import ForestCommand
+from knockon.cli.impact import ImpactCommand
+from knockon.cli.network import NetworkCommand
+from knockon.cli.options import Command
+from knockon.cli.simulate import SimulateCommand
 from knockon.version import __version__
 
 app = typer.Typer(
@@ -30,5 +39,28 @@ def _program(
     """Causal effects when people affect one another."""
 
 
-for module in (network, effect, forest, design, analyze, impact, simulate):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+def _as_function(command: type[Command]) -> Callable[..., None]:
+    """A function of the command's options for typer, which lists its own before those it shares."""
+
+    def run(**options: Any) -> None:
+        command(**options).run()
+
+    declared = signature(command)
+    names = (name for kind in command.__mro__ for name in get_annotations(kind))
+    options = [declared.parameters[name] for name in dict.fromkeys(names)]
+    run.__signature__ = declared.replace(parameters=options)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in options}
+    return run
+
+
+for _command in (
+    NetworkCommand,
+    EffectCommand,
+    ForestCommand,
+    DesignCommand,
+    AnalyzeCommand,
+    ImpactCommand,
+    SimulateCommand,
+):
+    _name = _command.__name__.removesuffix("Command").lower()
+    app.command(_name, help=_command.__doc__)(_as_function(_command))

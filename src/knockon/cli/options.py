@@ -1,93 +1,240 @@
-"""Options that mean the same in every command."""
+"""The options that commands share, each declared once. A command is a class that inherits them."""
 
-from enum import StrEnum
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import knockon as ko
+from knockon.cli import values
+from knockon.cli.output import OutputFormat, emit, tell
 from knockon.errors import OptionError
 
-
-class OutputFormat(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-
+if TYPE_CHECKING:
+    import pandas as pd
 
 Data = Annotated[Path, Argument(help="The table: CSV, TSV, Excel, Parquet or Stata.")]
-Sheet = Annotated[str | None, Option(help="The sheet of an Excel table.")]
-Encoding = Annotated[str, Option(help="The encoding of text files.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if a file leaves it open.")]
+Text = str | None
+_MODEL = "linear, forest, columns with commas between, or a formula with ~."
 
-Outcome = Annotated[str, Option(help="The outcome's column.")]
-Treatment = Annotated[str, Option(help="The treatment's column.")]
-Treated = Annotated[str | None, Option(help="The value that means treated, if not obvious.")]
-Covariates = Annotated[str, Option(help="Columns to adjust for, with commas between; '' for none.")]
-Categorical = Annotated[str, Option(help="Covariates whose numbers are category codes.")]
-Unit = Annotated[str | None, Option(help="The column of ids.")]
-Cluster = Annotated[str | None, Option(help="A column of groups whose members may be dependent.")]
-Weights = Annotated[str | None, Option(help="A column of observation weights.")]
-Subset = Annotated[str | None, Option(help="A yes/no column: the units to average over.")]
-By = Annotated[str | None, Option(help="A column of subgroups to estimate effects for.")]
-NuisanceModel = Annotated[
-    str | None, Option(help="linear, forest, columns with commas between, or a formula with ~.")
-]
-_DESIGNS = "bernoulli:0.5, bernoulli:COLUMN, complete, stratified:COLUMN or cluster:COLUMN"
-KnownDesign = Annotated[str | None, Option(help=f"How an experiment was randomised: {_DESIGNS}.")]
 
-Edges = Annotated[Path, Option(help="The ties: an edge list, or columns friend1, friend2, ...")]
-EdgesSheet = Annotated[str | None, Option(help="The sheet of the ties, in an Excel file.")]
-Source = Annotated[str | None, Option(help="The column of each tie's first end.")]
-Target = Annotated[str | None, Option(help="The column of each tie's second end, or several.")]
-TieWeight = Annotated[str | None, Option(help="The column of tie weights.")]
-Directed = Annotated[
-    bool, Option("--directed", help="A tie lets the target affect the source, and not back.")
-]
+@dataclass(kw_only=True)
+class Command:
+    encoding: Annotated[str, Option(help="The encoding of text files.")] = "utf-8"
+    seed: Annotated[int, Option(min=0, help="The seed of everything random.")] = 0
+    output_format: Annotated[OutputFormat, Option("--format", help="How to print the result.")] = (
+        OutputFormat.table
+    )
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def given(self, names: str) -> dict[str, Any]:
+        """Those of these options that are not at their defaults, as the library takes them."""
+        defaults = {field.name: field.default for field in fields(self)}
+        typed = {name: getattr(self, name) for name in names.split()}
+        return {n: values.parse(n, value) for n, value in typed.items() if value != defaults[n]}
+
+    def unused(self, names: str, why: str) -> None:
+        for name in self.given(names):
+            tell(f"Note: `{name}` plays no part {why}.")
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **settings: Any) -> Any:
+        """Call the library. An option that this function does not take is an error."""
+        for name in sorted(settings.keys() - signature(function).parameters.keys()):
+            raise OptionError(f"`{name}` does not apply to {function.__name__}. Leave it out.")
+        return function(*arguments, **settings)
+
+
+@dataclass(kw_only=True)
+class Reports(Command):
+    """A command that reads a table and prints results."""
+
+    sheet: Annotated[Text, Option(help="The sheet of an Excel table.")] = None
+    decimal: Annotated[Text, Option(help="The decimal mark, . or , if a file leaves it open.")] = (
+        None
+    )
+    level: Annotated[float, Option(help="The level of the intervals.")] = 0.95
+    n_jobs: Annotated[int | None, Option(help="Threads to use; by default every core.")] = None
+    report: Annotated[Path | None, Option(help="Also write an HTML report to this file.")] = None
+
+    def check_outputs(
+        self, inputs: Iterable[Path | None], table: Path | None, *others: Any
+    ) -> None:
+        """Refuse, before any work, a report, table or other file that could not be written."""
+        from knockon.data.replacing import check_outputs
+        from knockon.files import table_writer
+
+        check_outputs([self.report, table, *others], inputs)
+        if table is not None:
+            table_writer(table)
+
+    def read(self, path: Path, columns: Iterable[Text], ids: Iterable[Text]) -> "pd.DataFrame":
+        named, text = [*filter(None, columns)], [*filter(None, ids)]
+        reading = self.given("sheet encoding decimal")
+        return ko.read_table(path, columns=named, text_columns=text, **reading)
+
+    def write(self, table: "pd.DataFrame", path: Path) -> None:
+        ko.write_table(table, path)
+        tell(f"Wrote {path}")
+
+    def emit(self, *results: "ko.Result") -> None:
+        emit(*results, output_format=self.output_format, report=self.report)
+
+
+@dataclass(kw_only=True)
+class Ties(Command):
+    """A command that can read a network."""
+
+    source: Annotated[Text, Option(help="The column of each tie's first end.")] = None
+    target: Annotated[Text, Option(help="The column of each tie's second end, or several.")] = None
+    tie_weight: Annotated[Text, Option(help="The column of tie weights.")] = None
+    directed: Annotated[
+        bool, Option("--directed", help="A tie lets the target affect the source, and not back.")
+    ] = False
+    edges_sheet: Annotated[Text, Option(help="The sheet of the ties, in an Excel file.")] = None
+
+    def read_ties(self, path: Path | None) -> "ko.Network | None":
+        if path is None:
+            self.unused("source target tie_weight directed edges_sheet", "without `edges`")
+            return None
+        options = self.given("source target directed encoding")
+        decimal = getattr(self, "decimal", None)
+        return ko.read_network(
+            path, weight=self.tie_weight, sheet=self.edges_sheet, decimal=decimal, **options
+        )
+
+
+@dataclass(kw_only=True)
+class Estimates(Reports):
+    """A command that estimates an effect from a table of units."""
+
+    outcome: Annotated[str, Option(help="The outcome's column.")]
+    treatment: Annotated[str, Option(help="The treatment's column.")]
+    covariates: Annotated[str, Option(help="Columns to adjust for, with commas; '' for none.")]
+    categorical: Annotated[str, Option(help="Covariates whose numbers are category codes.")] = ""
+    treated: Annotated[Text, Option(help="The value that means treated, if not obvious.")] = None
+    unit: Annotated[Text, Option(help="The column of ids.")] = None
+    cluster: Annotated[Text, Option(help="A column of groups whose members may be dependent.")] = (
+        None
+    )
+    weights: Annotated[Text, Option(help="A column of observation weights.")] = None
+    subset: Annotated[Text, Option(help="A yes/no column: the units to average over.")] = None
+    by: Annotated[Text, Option(help="Columns of subgroups, with commas between.")] = None
+    bins: Annotated[int | None, Option(help="Cut the last of them into this many groups.")] = None
+    differences: Annotated[
+        bool, Option("--differences", help="Also compare the subgroups, with a joint test.")
+    ] = False
+    simultaneous: Annotated[
+        bool, Option("--simultaneous", help="Make each table's intervals hold all at once.")
+    ] = False
+    balance: Annotated[bool, Option("--balance", help="Also show covariate balance.")] = False
+
+    def __post_init__(self) -> None:
+        if self.by is None and self.given("bins differences"):
+            raise OptionError("`bins` and `differences` need `by`, the column of subgroups.")
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        names = "outcome treatment covariates treated unit cluster weights subset"
+        return self.given(f"{names} level seed n_jobs")
+
+    @property
+    def measured(self) -> list[Text]:
+        """The columns that these options name, ids aside."""
+        lists = values.split(f"{self.covariates},{self.categorical},{self.by or ''}")
+        return [self.outcome, self.treatment, self.weights, self.subset, *lists]
+
+    def read_units(self, path: Path, *others: Text) -> "pd.DataFrame":
+        return self.categorised(
+            self.read(path, [*self.measured, *others], [self.unit, self.cluster])
+        )
+
+    def categorised(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        return table.astype(dict.fromkeys(values.split(self.categorical), "category"))
+
+    def emit_fit(self, fit: "ko.WeightedEffects", *others: "ko.Result") -> None:
+        """Print the fit, its subgroups and its balance, and any other results."""
+        results: list[ko.Result] = [fit]
+        if names := values.split(self.by):
+            groups = fit
+            for name in names:
+                groups = groups.by(name, bins=self.bins if name == names[-1] else None)
+            results += [groups, groups.differences()] if self.differences else [groups]
+        results += [ko.balance(fit), *others] if self.balance else others
+        if self.simultaneous:
+            results = [r.simultaneous() if isinstance(r, ko.Effects) else r for r in results]
+        self.emit(*results)
+
+
+@dataclass(kw_only=True)
+class Designed(Command):
+    """A command that can be told how an experiment was randomised."""
+
+    design: Annotated[Text, Option(help=f"How it was randomised: {values.DESIGNS}.")] = None
+    trees: Annotated[int | None, Option(help="The size of each forest.")] = None
+
+    @property
+    def models(self) -> dict[str, Any]:
+        design = {} if self.design is None else {"treatment_model": values.design(self.design)}
+        return design | self.given("trees")
+
+
+@dataclass(kw_only=True)
+class Models(Designed):
+    """A command that fits an outcome model and a treatment model."""
+
+    outcome_model: Annotated[Text, Option(help=_MODEL)] = None
+    treatment_model: Annotated[Text, Option(help=_MODEL)] = None
+    folds: Annotated[Text, Option(help="For cross-fitting: a number, 1 for none, or a column.")] = (
+        None
+    )
+    repeats: Annotated[int, Option(help="How many times to draw the folds.")] = 1
+
+    @property
+    def models(self) -> dict[str, Any]:
+        if self.design is not None and self.treatment_model is not None:
+            raise OptionError("Give `treatment_model` or `design`, not both.")
+        return super().models | self.given("outcome_model treatment_model folds repeats")
+
+    @property
+    def model_columns(self) -> list[str]:
+        return [name for model in self.models.values() if isinstance(model, list) for name in model]
+
+    def note_unused_trees(self, fit: "ko.Result") -> None:
+        if not any(
+            "forest" in fit.facts.get(f"{role} model", "") for role in ("outcome", "treatment")
+        ):
+            self.unused("trees", "where neither model is a forest")
+
+
+@dataclass(kw_only=True)
+class Averages(Command):
+    """A command that averages an effect, of a cross-section or of changes."""
+
+    estimand: Annotated[
+        Text, Option(help="ate (the default), att (with --time), atc or overlap.")
+    ] = None
+    clip: Annotated[float, Option(help="How near to 0 or 1 a propensity may come.")] = 0.01
+    time: Annotated[Text, Option(help="With --unit, the column of periods: compare changes.")] = (
+        None
+    )
+    periods: Annotated[Text, Option(help="The two periods, the earlier first.")] = None
+
+    @property
+    def averaging(self) -> dict[str, Any]:
+        if self.time is not None and getattr(self, "unit", None) is None:
+            raise OptionError("`time` needs `unit`, the column that says whose rows are whose.")
+        if self.periods is not None and self.time is None:
+            raise OptionError("`periods` needs `time`, the column that holds them.")
+        return self.given("estimand clip time periods")
+
+
 DropUnknown = Annotated[
     bool, Option("--drop-unknown", help="Leave out ties to ids that are not in the table.")
 ]
-
-Level = Annotated[float, Option(help="The level of the intervals.")]
-Seed = Annotated[int, Option(min=0, help="The seed of everything random.")]
-Jobs = Annotated[int | None, Option(help="Threads to use; by default every core.")]
-Format = Annotated[OutputFormat, Option("--format", help="How to print the result.")]
-Report = Annotated[Path | None, Option(help="Also write an HTML report to this file.")]
-
-
-def split(text: str | None) -> list[str]:
-    """The items of a list typed with commas."""
-    return [item.strip() for item in (text or "").split(",") if item.strip()]
-
-
-def split_numbers(text: str, option: str) -> list[float]:
-    try:
-        return [float(item) for item in split(text)]
-    except ValueError:
-        raise OptionError(f"`{option}` takes numbers with commas between, not {text!r}.") from None
-
-
-def model(text: str | None) -> Any:
-    """A --outcome-model or --treatment-model, as the library takes it."""
-    if text is None or text in ("linear", "forest") or any(symbol in text for symbol in "~+*:("):
-        return text
-    return split(text)
-
-
-def treatment_model(text: str | None, design: str | None) -> Any:
-    """A --treatment-model, or the known --design that takes its place."""
-    if design is None:
-        return model(text)
-    from knockon.models import assignment
-
-    if text is not None:
-        raise OptionError("Give `treatment_model` or `design`, not both.")
-    kind, _, detail = design.partition(":")
-    if kind == "bernoulli" and detail:
-        is_number = detail.replace(".", "", 1).isdecimal()
-        return assignment.Bernoulli(float(detail) if is_number else detail)
-    if design == "complete" or (kind == "stratified" and detail):
-        return assignment.CompleteRandomization(detail or None)
-    if kind == "cluster" and detail:
-        return assignment.ClusterRandomization(detail)
-    raise OptionError(f"`design` cannot be {design!r}. Write {_DESIGNS}.")
+Radius = Annotated[int, Option(help="How many steps a treatment can reach.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]

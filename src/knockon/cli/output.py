@@ -1,25 +1,27 @@
 """Results to standard output, and notes to standard error."""
 
 import json
+import re
 import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from knockon.cli.options import OutputFormat
+import knockon as ko
 
-if TYPE_CHECKING:
-    from knockon.results.base import Result
+
+class OutputFormat(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
 
 
 def emit(
-    result: "Result", *companions: "Result", output_format: OutputFormat, report: Path | None
+    result: "ko.Result", *companions: "ko.Result", output_format: OutputFormat, report: Path | None
 ) -> None:
     """Print a result and write its report. In CSV, a column `result` tells several apart."""
     results = (result, *companions)
     if report is not None:
-        import knockon
-
-        knockon.report(*results, path=report)
+        ko.report(*results, path=report)
         tell(f"Wrote {report}")
     if output_format is OutputFormat.table:
         print(*results, sep="\n\n\n")
@@ -38,10 +40,11 @@ def emit(
 
 
 def tell(message: str) -> None:
-    print(message, file=sys.stderr)
+    # Messages quote an argument as `drop_unknown`; here it is --drop-unknown.
+    print(re.sub(r"`([a-z_]+)`", lambda m: "--" + m[1].replace("_", "-"), message), file=sys.stderr)
 
 
-def _as_json(result: "Result") -> dict[str, object]:
+def _as_json(result: "ko.Result") -> dict[str, object]:
     table = result.tidy().replace([float("inf"), -float("inf")], float("nan")).astype(object)
     return {
         "format_version": 1,

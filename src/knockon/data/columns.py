@@ -33,6 +33,11 @@ def as_frame(data: Table, what: str = "table") -> pd.DataFrame:
     return data
 
 
+def private_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """Results keep the table, so later edits to the user's own must not reach it."""
+    return frame.copy(deep=int(pd.__version__.split(".")[0]) < 3)
+
+
 def as_names(names: str | Iterable[str] | None) -> list[str]:
     """One name or several, as a list without repeats."""
     if names is None:
@@ -54,6 +59,23 @@ def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
     if isinstance(values, pd.DataFrame):
         raise DataError(f"{values.shape[1]} columns are named {name!r}. Rename all but one.")
     return values
+
+
+def for_rows(index: pd.Index, given: Any, role: str) -> pd.Series:
+    """Values that were given beside a table, in the order of its rows."""
+    if not isinstance(given, pd.Series):
+        if np.shape(given) != (len(index),):
+            raise OptionError(f"{role} has {np.size(given):,} entries for {len(index):,} rows.")
+        return pd.Series(np.asarray(given), index, name=getattr(given, "name", None) or role)
+    if not given.index.equals(index):
+        if not (given.index.is_unique and index.is_unique and index.isin(given.index).all()):
+            raise OptionError(f"{role} is a Series whose index is not the table's. Align them.")
+        given = given.reindex(index)
+    return given.rename(role) if given.name is None else given
+
+
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def require_complete(values: pd.Series, role: str) -> None:

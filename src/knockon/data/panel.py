@@ -11,7 +11,7 @@ from knockon.data import columns
 from knockon.data.columns import Table, column
 from knockon.data.dates import parse_dates
 from knockon.data.ids import factorize_ids
-from knockon.data.sample import require_separate_roles
+from knockon.data.roles import require_separate_roles
 from knockon.errors import DataError, OptionError, listing
 
 _EARLIER = frozenset({"pre", "before", "baseline", "pretest", "start", "first", "false", "no"})
@@ -32,8 +32,10 @@ class Panel:
     periods: tuple[str, str]
     unpaired: pd.Index  # the ids of units left out for want of an outcome in one period
     notes: tuple[str, ...]
-    _owners: Ints  # each long row's place in `frame`
-    _shares: Floats  # and its coefficient in that unit's change, zero if it was not used
+    owners: Ints  # each long row's place in `frame`
+    shares: Floats  # and its coefficient in that unit's change, zero if it was not used
+    table: pd.DataFrame | None = None  # the long table, which a saved forest does not keep
+    ids: pd.Index | None = None
 
     @classmethod
     def from_table(
@@ -54,7 +56,7 @@ class Panel:
         The treatment may mark the treated group throughout, or only once it has been treated.
         """
         frame, keep = columns.as_frame(data), list(keep)
-        require_separate_roles(outcome, treatment, keep)
+        require_separate_roles(outcome, treatment, keep, unit)
         if time in keep or time in (outcome, treatment, unit):
             raise OptionError(f"Column {time!r} is the time, so it can have no other role.")
         units, ids = _units(column(frame, unit, "unit"))
@@ -90,11 +92,17 @@ class Panel:
         table[outcome] = per_unit(level, after, True) - per_unit(level, before, True)
         table[unit] = pd.Series(ids[paired])
         notes = _notes(ids[~paired], labels, period, measured, counts)
-        return cls(pd.DataFrame(table), labels, ids[~paired], notes, owners, shares)
+        changes, long = pd.DataFrame(table), columns.private_copy(frame)
+        return cls(changes, labels, ids[~paired], notes, owners, shares, long, ids[paired])
+
+    def earlier(self, values: pd.Series) -> pd.Series:
+        """Each unit's value in the earlier period, from a value for each row of the long table."""
+        rows = self.shares < 0
+        return _per_unit(values[rows], self.owners[rows], self.ids, average=True)
 
     def spread(self, unit_weights: Floats) -> Floats:
         """Turn weights on the changes into weights on the rows of the long table."""
-        return unit_weights[self._owners] * self._shares
+        return unit_weights[self.owners] * self.shares
 
 
 def _units(series: pd.Series) -> tuple[Ints, pd.Index]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,18 @@ from knockon.arrays import Flags, Floats, Ints
 from knockon.data import columns
 from knockon.data.columns import Table, column
 from knockon.data.covariates import Covariates
-from knockon.data.ids import unique_ids
+from knockon.data.ids import locate, unique_ids
+from knockon.data.network import Network, as_network
+from knockon.data.panel import Panel
+from knockon.data.roles import refuse_cluster_codes, require_separate_roles
 from knockon.errors import DataError, LimitError, OptionError, listing
 
 MAX_ROWS = 50_000_000
+# The arguments that every estimator hands to `from_table`, or to `from_panel`.
+ROLES = "data outcome treatment covariates treated unit cluster weights subset"
+PANEL_ROLES = f"{ROLES} time periods"
 
-Subset: TypeAlias = "str | Sequence[bool] | Flags | pd.Series"
+Subset: TypeAlias = str | Sequence[bool] | Flags | pd.Series
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,10 @@ class Sample:
     subset: Flags  # the rows that effects are averaged over
     clusters: Ints | None
     ids: pd.Index | None
+    cluster_name: str | None = None  # None if the clusters are a design's
+    chance: Floats | None = None  # of treatment, where a known design gave it
+    panel: Panel | None = None  # if the outcomes are changes between two periods
+    positions: Ints | None = None  # each row's place in the user's table, if they were reordered
 
     @classmethod
     def from_table(
@@ -46,27 +57,65 @@ class Sample:
         unit: str | None = None,
         cluster: str | None = None,
         weights: str | None = None,
-        subset: "Subset | None" = None,
+        subset: Subset | None = None,
         allow_continuous: bool = False,
     ) -> "Sample":
         frame = columns.as_frame(data)
         if len(frame) > MAX_ROWS:
             raise LimitError(f"The table has {len(frame):,} rows, and the limit is {MAX_ROWS:,}.")
         names = columns.as_names(covariates)
-        require_separate_roles(outcome, treatment, names)
-        return cls(
-            # Results keep the table, so later edits to the user's own must not reach it.
-            frame=frame.copy(deep=int(pd.__version__.split(".")[0]) < 3),
+        require_separate_roles(outcome, treatment, names, unit)
+        sample = cls(
+            frame=columns.private_copy(frame),
             outcome_name=outcome,
             treatment_name=treatment,
             outcome=_outcome(column(frame, outcome, "outcome")),
             treatment=_treatment(column(frame, treatment, "treatment"), treated, allow_continuous),
             covariates=Covariates.from_frame(frame, names),
             weights=_weights(frame, weights),
-            subset=subset_flags(frame, subset),
+            subset=np.ones(len(frame), dtype=bool),
             clusters=None if cluster is None else _clusters(column(frame, cluster, "cluster")),
             ids=None if unit is None else unique_ids(column(frame, unit, "unit")),
+            cluster_name=cluster,
         )
+        refuse_cluster_codes(sample.covariates, cluster)
+        return sample.averaged_over(subset)
+
+    @classmethod
+    def from_panel(
+        cls,
+        data: Table,
+        *,
+        outcome: str,
+        treatment: str,
+        covariates: str | Iterable[str],
+        unit: str,
+        time: str,
+        periods: Sequence[object] | None = None,
+        treated: object = None,
+        cluster: str | None = None,
+        weights: str | None = None,
+        subset: str | None = None,
+        keep: Iterable[str] = (),
+    ) -> "Sample":
+        """A row for each unit of a long table, whose outcome is its change between two periods."""
+        if not isinstance(subset, str | None):
+            raise OptionError("With a long table, `subset` must name a column of yes and no.")
+        names = columns.as_names(covariates)
+        roles: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "unit": unit}
+        panel = Panel.from_table(
+            data,
+            **roles,
+            time=time,
+            keep=[*names, *keep, *columns.as_names(weights)],
+            constant=[*columns.as_names(cluster), *columns.as_names(subset)],
+            periods=periods,
+            treated=treated,
+        )
+        if panel.frame[outcome].nunique() == 1:
+            raise DataError(f"Every unit's {outcome!r} changes by the same amount, so none differ.")
+        roles |= {"cluster": cluster, "weights": weights, "subset": subset}
+        return replace(cls.from_table(panel.frame, **roles, covariates=names), panel=panel)
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -75,17 +124,68 @@ class Sample:
     def observed(self) -> Flags:
         return ~np.isnan(self.outcome)
 
-    @property
+    @cached_property
     def binary_treatment(self) -> bool:
-        return bool(((self.treatment == 0) | (self.treatment == 1)).all())
+        return columns.is_binary(self.treatment)
 
     @property
-    def bounded_outcome(self) -> bool:
-        """Whether the outcome lies within [0, 1], so that a logistic model suits it."""
-        return bool(np.nanmin(self.outcome) >= 0 and np.nanmax(self.outcome) <= 1)
+    def unit_name(self) -> Any:
+        return None if self.ids is None else self.ids.name
 
-    def take(self, rows: Ints | Flags) -> "Sample":
-        clusters = self.clusters
+    @property
+    def labels(self) -> pd.Index:
+        """The units' ids, or else the table's index."""
+        return self.frame.index if self.ids is None else self.ids
+
+    def column(self, name: str, role: str) -> pd.Series:
+        """Any column of the user's table. A long table's is read in the earlier period."""
+        if self.panel is None or self.panel.table is None or name in self.frame.columns:
+            return column(self.frame, name, role)
+        return self.panel.earlier(column(self.panel.table, name, role))
+
+    def lookup(self, given: Any, role: str) -> pd.Series:
+        """A column by its name, or values that were given for the table's rows or by id."""
+        if pd.api.types.is_scalar(given):
+            return self.column(given, role)
+        by_id = isinstance(given, pd.Series) and given.index.name == self.unit_name
+        if by_id and self.ids is not None and given.index.is_unique:
+            position = locate(self.ids, unique_ids(given.index.to_series()))
+            return given.reset_index(drop=True).reindex(position)
+        if self.panel is not None and self.panel.table is not None and np.size(given) != len(self):
+            return self.panel.earlier(columns.for_rows(self.panel.table.index, given, role))
+        if self.positions is None:
+            return columns.for_rows(self.frame.index, given, role)
+        as_given = self.in_given_order(self.frame.index)
+        return columns.for_rows(as_given, given, role).iloc[self.positions]
+
+    def covariates_named(self, names: Sequence[str], *, as_amounts: bool = True) -> Covariates:
+        """Columns as covariates, under the role checks. A formula says itself what is an amount."""
+        if tuple(names) == self.covariates.names:
+            return self.covariates
+        require_separate_roles(self.outcome_name, self.treatment_name, names, self.unit_name)
+        table = {name: self.column(name, "covariate").array for name in names}
+        covariates = Covariates.from_frame(pd.DataFrame(table, range(len(self))), names)
+        refuse_cluster_codes(covariates, self.cluster_name if as_amounts else None)
+        return covariates
+
+    def averaged_over(self, subset: Subset | None) -> "Sample":
+        if subset is None:
+            return self
+        chosen = columns.indicator(self.lookup(subset, "subset"), "subset") == 1
+        if not self.weights[chosen].any():
+            raise DataError("subset selects no rows, or only rows whose weight is zero.")
+        return replace(self, subset=chosen)
+
+    def network(self, ties: Any, drop_unknown: bool) -> Network:
+        """The user's network over exactly these units."""
+        if self.ids is None:
+            raise OptionError("A network needs `unit`, the column that holds each row's node id.")
+        return as_network(ties).aligned(self.ids, drop_unknown=drop_unknown)
+
+    def sorted_by_id(self) -> "Sample":
+        if self.ids is None or self.ids.is_monotonic_increasing:
+            return self
+        rows = self.ids.argsort()
         return replace(
             self,
             frame=self.frame.iloc[rows],
@@ -94,18 +194,23 @@ class Sample:
             covariates=self.covariates.take(rows),
             weights=self.weights[rows],
             subset=self.subset[rows],
-            clusters=None if clusters is None else pd.factorize(clusters[rows], sort=True)[0],
-            ids=None if self.ids is None else self.ids[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+            ids=self.ids[rows],
+            positions=rows,
         )
 
-    def canonical_order(self) -> Ints:
+    def in_given_order(self, values: Any) -> Any:
+        return values if self.positions is None else values[np.argsort(self.positions)]
+
+    def canonical_order(self, tie_breakers: Sequence[Floats] = ()) -> Ints:
         """An order of the rows that survives shuffling them and changing a covariate's units.
 
         Random folds and subsamples drawn in this order do not depend on how a file was sorted.
         """
         if self.ids is not None:
             return self.ids.argsort()
-        keys = [self.outcome, self.treatment, *self.covariates.values.T, self.weights]
+        keys = [self.outcome, self.treatment, *self.covariates.values.T]
+        keys += [*tie_breakers, self.weights]
         rank = np.zeros(len(self), dtype=np.int64)
         for key in keys if self.clusters is None else [*keys, self.clusters]:
             key_rank = np.unique(key, return_inverse=True)[1]
@@ -114,15 +219,6 @@ class Sample:
                 break
         return np.argsort(rank, kind="stable")
 
-    def facts(self) -> dict[str, str]:
-        """The counts that a result prints: units, those averaged over, and clusters."""
-        facts = {"units": self.by_arm(np.ones(len(self), dtype=bool))}
-        if not self.subset.all():
-            facts["averaged over"] = self.by_arm(self.subset)
-        if self.clusters is not None:
-            facts["clusters"] = f"{self.clusters.max() + 1:,}"
-        return facts
-
     def by_arm(self, rows: Flags) -> str:
         """Count some rows in words, such as "12 (9 treated, 3 untreated)"."""
         count = int(rows.sum())
@@ -130,15 +226,6 @@ class Sample:
             return f"{count:,}"
         treated = int(self.treatment[rows].sum())
         return f"{count:,} ({treated:,} treated, {count - treated:,} untreated)"
-
-
-def require_separate_roles(outcome: str, treatment: str, covariates: Sequence[str]) -> None:
-    if isinstance(outcome, str) and isinstance(treatment, str):
-        if outcome == treatment:
-            raise OptionError(f"Column {outcome!r} cannot be both outcome and treatment.")
-        for role, name in (("outcome", outcome), ("treatment", treatment)):
-            if name in covariates:
-                raise OptionError(f"Column {name!r} is the {role}, so it cannot be a covariate.")
 
 
 def _outcome(series: pd.Series) -> Floats:
@@ -174,23 +261,6 @@ def _weights(frame: pd.DataFrame, name: str | None) -> Floats:
     if values.min() < 0 or values.max() == 0:
         raise DataError(f"Column {name!r} (weights) must be zero or more, and not all zero.")
     return values / values.mean()
-
-
-def subset_flags(frame: pd.DataFrame, subset: "Subset | None") -> Flags:
-    if subset is None:
-        return np.ones(len(frame), dtype=bool)
-    if isinstance(subset, str):
-        series = column(frame, subset, "subset")
-    elif isinstance(subset, pd.Series) and not subset.index.equals(frame.index):
-        raise OptionError("subset is a Series whose index differs from the table's. Align them.")
-    else:
-        series = pd.Series(np.asarray(subset), name="subset")
-    if len(series) != len(frame):
-        raise OptionError(f"subset has {len(series):,} entries for {len(frame):,} rows.")
-    chosen = columns.indicator(series, "subset") == 1
-    if not chosen.any():
-        raise DataError("subset selects no rows.")
-    return chosen
 
 
 def _clusters(series: pd.Series) -> Ints:

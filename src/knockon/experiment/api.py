@@ -1,20 +1,27 @@
-"""Choosing the clusters of an experiment."""
+"""Cluster experiments: choosing the clusters before one, and estimating the effect after it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from knockon.data.columns import Table, as_names
-from knockon.errors import OptionError, require_choice, require_count
-from knockon.experiment.planning import inputs, relaxation, wording
-from knockon.experiment.planning.criterion import Candidate, Criterion, coarsen, solutions
-from knockon.experiment.planning.noise import Noise, StatedNoise
+from knockon.data.columns import Table, as_frame, as_names
+from knockon.data.sample import ROLES, Sample, Subset
+from knockon.errors import OptionError, require_choice, require_count, require_level
+from knockon.experiment.analysis.contact import MOST_STEPS
+from knockon.experiment.analysis.known import cluster_strata, id_column
+from knockon.experiment.analysis.metric import read_denominator
+from knockon.experiment.analysis.permutation import MOST_DRAWS, spillover_p_value
+from knockon.experiment.analysis.scorer import ClusterScorer
+from knockon.experiment.planning import choice, inputs, relaxation, wording
 from knockon.experiment.planning.objective import Objective, neighbour_shares
-from knockon.experiment.result import ClusterDesign
+from knockon.experiment.result import ClusterDesign, ClusterEffects
+from knockon.inference.support import Support, Term, require_enough
+from knockon.inference.variance import variance_rule
 from knockon.parallel import worker_count
-from knockon.results.calls import recorded
+from knockon.results.calls import picked, recorded
 
 # With fewer clusters than this, in effect, an interval is too wide to be of use.
 USABLE_CLUSTERS = 5
@@ -75,7 +82,7 @@ def causal_clustering(
         seed: The seed of the search.
         n_jobs: Threads to use; by default every core. The result does not depend on it.
     """
-    require_one_aim(xi, spillover, outcome_sd, correlation, pre_outcome)
+    choice.require_one_aim(xi, spillover, outcome_sd, correlation, pre_outcome)
     require_choice("solver", solver, ("multilevel", "sdp"))
     if min_clusters is None:
         min_clusters = USABLE_CLUSTERS if xi is None else 1
@@ -87,124 +94,129 @@ def causal_clustering(
     units, networks = inputs.gather(network, data, unit, by_id, drop_unknown)
     if solver == "sdp":
         relaxation.require_small(len(units.ids))
-    rivals = {name: units.clustering(given, name)[0] for name, given in by_name(compare).items()}
-    noise, missing = read_noise(units, outcome_sd, correlation, pre_outcome)
+    rivals = {
+        name: units.clustering(given, name)[0] for name, given in choice.by_name(compare).items()
+    }
+    noise, missing = choice.read_noise(units, outcome_sd, correlation, pre_outcome)
     objective = Objective(
         [neighbour_shares(each.adjacency, radius) for each in networks],
         inputs.network_shares(network_weights, len(networks)),
         units.susceptibility(susceptibility),
         inputs.number("feedback", feedback, high=MOST_FEEDBACK, ends="[]"),
     )
-    criterion = make_criterion(objective, noise, xi, spillover, bias_weight, share, min_clusters)
+    criterion = choice.make_criterion(
+        objective, noise, xi, spillover, bias_weight, share, min_clusters
+    )
 
-    names, bound = None, None
-    levels: list[Candidate] = []
     if clusters is not None:
-        labels, names = units.clustering(clusters, "clusters")
-        chosen = criterion.expect(labels, criterion.xis[0] if len(criterion.xis) == 1 else np.nan)
-        flip, winner = criterion.flip([chosen]), criterion.best([criterion.individuals(), chosen])
+        found = choice.given(criterion, units, clusters)
     else:
-        chosen, flip, levels = search(criterion, seed, n_jobs)
-        if solver == "sdp":
-            labels, bound = relaxation.relax_and_round(objective, chosen.xi, seed)
-            chosen = criterion.expect(labels, chosen.xi, levels)
-            flip = flip if chosen.individual else criterion.flip([chosen])
-        winner = chosen
-
-    design = ClusterDesign(
+        found = (choice.relaxed if solver == "sdp" else choice.searched)(criterion, seed, n_jobs)
+    return ClusterDesign(
         title="Design of a cluster experiment",
-        verdict="individual" if winner.individual else "cluster",
-        flip_spillover=flip,
-        lower_bound=bound,
+        facts=wording.design_facts(
+            networks, criterion, found.chosen, found.lower_bound, xi is None
+        ),
+        meanings=wording.DESIGN_MEANINGS,
+        notes=wording.design_notes(criterion, found.chosen, missing, USABLE_CLUSTERS),
+        assumptions=wording.design_assumptions(radius, feedback, noise),
+        verdict="individual" if found.individuals_win else "cluster",
+        flip_spillover=found.flip,
+        lower_bound=found.lower_bound,
         _units=replace(units, frame=None),
         _unit_name=unit or "unit",
         _criterion=criterion,
-        _chosen=chosen,
-        _cluster_names=names,
-        _rivals={name: criterion.expect(labels, levels=levels) for name, labels in rivals.items()},
-        _levels=tuple(levels),
+        _chosen=found.chosen,
+        _cluster_names=found.names,
+        _rivals={name: criterion.expect(own, levels=found.levels) for name, own in rivals.items()},
+        _levels=found.levels,
         _spillover_stated=xi is None,
         _seed=seed,
     )
-    return replace(
-        design,
-        facts=wording.design_facts(networks, criterion, chosen, bound, stated=xi is None),
-        meanings=wording.DESIGN_MEANINGS,
-        notes=wording.design_notes(criterion, chosen, missing, USABLE_CLUSTERS),
-        assumptions=wording.design_assumptions(radius, feedback, noise),
+
+
+@recorded
+def cluster_effect(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str = "treatment",
+    cluster: str = "cluster",
+    covariates: str | Iterable[str] = (),
+    pre_outcome: str | None = None,
+    denominator: str | None = None,
+    network: Any = None,
+    unit: str | None = None,
+    spillover: float | None = None,
+    radius: int = 1,
+    steps: int = 2,
+    strata: str | None = None,
+    treated: object = None,
+    weights: str | None = None,
+    subset: Subset | None = None,
+    level: float = 0.95,
+    draws: int = 999,
+    drop_unknown: bool = False,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> ClusterEffects:
+    """Estimate the effect of treating everyone against no one, from randomised clusters.
+
+    Ties between the arms bias the difference in means, so the interval is widened: by `spillover`
+    if given, or else by what `network` shows. The spillover that the design expected, which the
+    assignment carries in a column, limits the second and stands in when there is no network.
+
+    Args:
+        data: A table with a row for each unit.
+        outcome: The outcome's column, or the numerator of a ratio.
+        treatment: The treatment's column.
+        cluster: The column of clusters that were randomised.
+        covariates: Columns, measured before treatment, to adjust for.
+        pre_outcome: The column of earlier outcomes, to adjust for.
+        denominator: A column that makes the metric a ratio of sums, such as clicks over visits.
+        network: The ties that spillover travels along.
+        unit: The column of ids. By default "unit", or the name of the index.
+        spillover: The most that a unit's outcome can move when all of its neighbours are treated.
+        radius: How many steps away a neighbour may be, 1 or 2.
+        steps: How many steps along the network spillover is followed when it is estimated.
+        strata: The column of strata, for the spillover test. By default "stratum", if it is there.
+        treated: The value that means treated, if that is not obvious.
+        weights: A column of observation weights.
+        subset: The units to average over. The others still count as neighbours.
+        level: The level of the interval.
+        draws: Reassignments in the spillover test; 0 leaves it out.
+        drop_unknown: Leave out ties to ids that are not in the table.
+        seed: The seed of the spillover test.
+        n_jobs: Threads to use; by default every core. The result does not depend on it.
+    """
+    require_level(level)
+    require_count("steps", steps, most=MOST_STEPS)
+    require_count("draws", draws, least=0, most=MOST_DRAWS)
+    require_count("seed", seed, least=0)
+    bound = None if spillover is None else inputs.spillover_sizes(spillover)[-1]
+    if bound and network is None:
+        raise OptionError("`spillover` needs the network too, to count the ties between the arms.")
+    data, covariates = as_frame(data), as_names([*as_names(covariates), *as_names(pre_outcome)])
+    unit = unit if network is None else unit or id_column(data)
+    sample = Sample.from_table(**picked(locals(), ROLES))
+    blocks = cluster_strata(sample, cluster, strata, by_default=network is not None)
+    below = read_denominator(sample, denominator)
+    sample = replace(sample, outcome=np.where(np.isnan(below), np.nan, sample.outcome))
+    require_enough(sample)
+    ties = None if network is None else sample.network(network, drop_unknown)
+    scorer = ClusterScorer(
+        sample=sample,
+        support=Support.randomised(sample, sample.covariates),
+        rule=variance_rule(sample.clusters),
+        terms=[Term("overall")],
+        level=level,
+        label="Cluster experiment",
+        denominator=below,
+        pre_outcome=pre_outcome,
+        shares=None if ties is None else neighbour_shares(ties.adjacency, radius),
+        steps=steps,
+        bound=bound,
     )
-
-
-def search(
-    criterion: Criterion, seed: int, n_jobs: int | None
-) -> tuple[Candidate, float, list[Candidate]]:
-    """The best clustering, the spillover at which the verdict flips, and any levels tried."""
-    levels: list[Candidate] = []
-    if criterion.xis:
-        weighed = solutions(criterion, seed, n_jobs)
-        if not all(map(criterion.admits, weighed)):
-            levels = coarsen(criterion, seed)
-            pair = criterion.score(criterion.objective.closest_pair(), levels[0].xi)
-            weighed = list(filter(criterion.admits, [*weighed, *levels, pair]))
-    else:
-        weighed = levels = coarsen(criterion, seed)
-    best = criterion.best(weighed)
-    if not best.individual:
-        weighed = [best]
-    elif criterion.xis:
-        weighed = [criterion.score(criterion.objective.closest_pair())]
-    return best, criterion.flip(weighed), levels
-
-
-def require_one_aim(
-    xi: Any, spillover: Any, outcome_sd: Any, correlation: Any, pre_outcome: Any
-) -> None:
-    given = tuple(value is not None for value in (xi, spillover, outcome_sd, pre_outcome))
-    if given not in ((1, 0, 0, 0), (0, 1, 1, 0), (0, 1, 0, 1)):
-        raise OptionError(
-            "Give the `spillover` that you expect with one of `pre_outcome` and `outcome_sd`, "
-            "or else `xi` alone."
-        )
-    if correlation is not None and outcome_sd is None:
-        raise OptionError("`correlation` goes with `outcome_sd`, which was not given.")
-
-
-def by_name(compare: Any) -> Mapping[str, Any]:
-    if isinstance(compare, Mapping):
-        return compare
-    if isinstance(compare, str | list | tuple) and all(isinstance(c, str) for c in compare):
-        return {name: name for name in as_names(compare)}
-    return {str(getattr(compare, "name", None) or "yours"): compare}
-
-
-def read_noise(
-    units: inputs.Units, outcome_sd: float | None, correlation: float | None, pre_outcome: Any
-) -> tuple[Noise, int]:
-    """The noise, and the number of missing earlier outcomes. With xi, its spread is the unit."""
-    if pre_outcome is not None:
-        return units.earlier(pre_outcome)
-    return inputs.stated_noise(StatedNoise(1.0), outcome_sd, correlation), 0
-
-
-def make_criterion(
-    objective: Objective,
-    noise: Noise,
-    xi: Any,
-    spillover: Any,
-    bias_weight: float,
-    share: float,
-    min_clusters: int,
-) -> Criterion:
-    """Work out xi from the spillover, or the other way round: xi = psi / (weight * spillover^2)."""
-    bias_weight = inputs.number("bias_weight", bias_weight)
-    share = inputs.number("share", share, high=1)
-    xis: tuple[float, ...] = ()
-    sizes = () if spillover is None else inputs.spillover_sizes(spillover)
-    if isinstance(noise, StatedNoise):
-        ratio = noise.sd**2 * noise.correlation / (share * (1 - share) * bias_weight)
-        if xi is not None:
-            xis = inputs.number_or_range("xi", xi, low=0)[::-1]
-            sizes = tuple((ratio / value) ** 0.5 for value in xis)
-        elif not objective.feedback:
-            xis = tuple(ratio / size**2 if size**2 else np.inf for size in sizes)
-    return Criterion(objective, noise, sizes, xis, bias_weight, share, min_clusters)
+    test = partial(spillover_p_value, strata=blocks, draws=draws, seed=seed, n_jobs=n_jobs)
+    metric = outcome if denominator is None else f"{outcome} per {denominator}"
+    return ClusterEffects._describe(scorer, metric, ties, test)

@@ -1,22 +1,27 @@
-"""A chosen design: its clusters, its verdict, its assignment and its power."""
+"""A chosen design, with its assignment and its power; and the effect that an experiment found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats, Ints
+from knockon.data.network import Network
 from knockon.data.sample import Sample
-from knockon.errors import LimitError, OptionError, require_count
+from knockon.errors import LimitError, OptionError, listing, require_count
 from knockon.experiment.analysis.known import EXPECTED_SPILLOVER, STRATUM, as_run
+from knockon.experiment.analysis.scorer import ClusterScorer
 from knockon.experiment.planning import inputs, wording
 from knockon.experiment.planning.blocks import Blocks, stratify_clusters
 from knockon.experiment.planning.criterion import Candidate, Criterion, coarsen
 from knockon.experiment.planning.power import plan_rehearsal
 from knockon.models.assignment import Design, Draw
+from knockon.results import plots
 from knockon.results.base import Result
+from knockon.results.tabulation import tabulate
+from knockon.results.weighted import WeightedEffects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,22 +137,18 @@ class ClusterDesign(Result, Design):
 
     def plot(self) -> "Figure":
         """The frontier between bias and variance, with each scored design on it."""
-        from knockon.results.plots.design import plot_frontier
-
         units = "" if self._spillover_stated else " (outcome standard deviations)"
-        return plot_frontier(self.frontier(), self.tidy(), units)
+        return plots.design.plot_frontier(self.frontier(), self.tidy(), units)
 
     def plot_clusters(self) -> "Figure":
         """The network, coloured by cluster."""
-        from knockon.results.plots.design import plot_clusters
-
         objective = self._criterion.objective
         if objective.units > MOST_UNITS_DRAWN:
             raise LimitError(
                 f"Clusters can be drawn for up to {MOST_UNITS_DRAWN:,} units, and there are "
                 f"{objective.units:,}. Use plot() for the frontier."
             )
-        return plot_clusters(objective.mean_shares, self._chosen.labels)
+        return plots.design.plot_clusters(objective.mean_shares, self._chosen.labels)
 
     def figures(self) -> dict[str, "Figure"]:
         figures = {"Bias against variance": self.plot()}
@@ -205,3 +206,45 @@ class ClusterDesign(Result, Design):
                 }
             )
         return pd.DataFrame(rows)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ClusterEffects(WeightedEffects):
+    """What `cluster_effect` returns. A figure that was not asked for, or has no meaning, is NaN."""
+
+    degrees_of_freedom: float
+    unwidened: tuple[float, float]  # the cluster-robust interval, with no room for spillover
+    corrected: tuple[float, float]  # the estimate with no contact between arms, and its std error
+    spillover_p_value: float
+
+    @classmethod
+    def _describe(
+        cls, scorer: ClusterScorer, metric: str, ties: Network | None, test: Callable[..., float]
+    ) -> Self:
+        found = tabulate(scorer)
+        _, scored = found.batches[0]
+        run, plain, contact, corrected, allowance = scored.details or scorer.analyse(
+            scorer.population
+        )
+        facts = {"adjusted for": listing(scorer.sample.covariates.names, most=8) or "nothing"}
+        p_value = np.nan
+        if ties is not None and contact is not None:
+            facts["network"] = (
+                f"{ties.describe()}; {contact.crossing / 2:.1%} of ties join the arms"
+            )
+            p_value = test(contact, run.outcome, run.covariates)
+        if not np.isnan(p_value):
+            facts["spillover test"] = f"p = {p_value:.3f} for no spillover between clusters"
+        return cls._of(
+            scorer,
+            "Effect in a cluster experiment",
+            found=found,
+            facts=facts,
+            meanings={"overall": "Everyone treated, against no one."},
+            assumptions=("Whole clusters were assigned at random.", allowance.assumption),
+            outcome_name=metric,
+            degrees_of_freedom=plain.freedom,
+            unwidened=tuple(map(float, plain.interval(scorer.level)[:2])),
+            corrected=(corrected.estimate, corrected.std_error) if corrected else (np.nan, np.nan),
+            spillover_p_value=p_value,
+        )

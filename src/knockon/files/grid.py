@@ -11,13 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.arrays import Flags, Ints
+from knockon.errors import FileWarning
 
 Cells: TypeAlias = pa.ChunkedArray
 Rows: TypeAlias = Sequence[Sequence[str]]
-
-
-class FileWarning(UserWarning):
-    """Part of a file was left out, or was read in one of two possible ways."""
 
 
 @dataclass(frozen=True)

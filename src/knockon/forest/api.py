@@ -1,24 +1,20 @@
-"""The causal forest, from a table with one row for each unit."""
+"""Causal forests, of one row for each unit or of each unit's change."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from knockon.data.columns import Table
-from knockon.data.sample import Sample, Subset
+from knockon.data.columns import Table, as_names
+from knockon.data.sample import PANEL_ROLES, ROLES, Sample, Subset
 from knockon.errors import OptionError, require_level
-from knockon.forest.description import forest_fields
-from knockon.forest.model import DEFAULT_TREES, Model
-from knockon.forest.result import CausalForest
-from knockon.forest.scores import require_estimand
+from knockon.forest.model import DEFAULT_TREES, GrownForest
+from knockon.forest.result import CausalForest, DidForest
+from knockon.forest.scorer import require_estimand
+from knockon.forest.storage import read_forest
 from knockon.models.assignment import Design
 from knockon.models.trees.growing import Settings
-from knockon.results.calls import recorded
-
-ASSUMPTIONS = (
-    "The covariates include everything that affects both the treatment and the outcome.",
-    "Units with any given covariates could have had another treatment.",
-    "One unit's treatment does not affect another's outcome.",
-)
+from knockon.results.calls import picked, recorded
 
 
 @recorded
@@ -34,7 +30,7 @@ def causal_forest(
     unit: str | None = None,
     cluster: str | None = None,
     weights: str | None = None,
-    subset: "Subset | None" = None,
+    subset: Subset | None = None,
     trees: int = DEFAULT_TREES,
     leaf_size: int = 5,
     candidates: int | None = None,
@@ -62,40 +58,67 @@ def causal_forest(
             that a split may leave on a side; and the mean number of covariates tried at a node.
         clip: How near to 0 or 1 a propensity may come where the estimand divides by it.
     """
-    require_level(level)
-    settings = Settings(trees, leaf_size, candidates, seed)
-    design = _design(treatment_model)
-    sample = Sample.from_table(
-        data,
-        outcome=outcome,
-        treatment=treatment,
-        covariates=covariates,
-        treated=treated,
-        unit=unit,
-        cluster=cluster,
-        weights=weights,
-        subset=subset,
-        allow_continuous=treated is None,
-    )
-    require_estimand(sample, estimand)
-    if design is not None and sample.clusters is None:
-        sample = replace(sample, clusters=design.clusters(sample))
-    return describe_forest(Model.grow(sample, settings, clip, n_jobs, design), estimand, level)
+    sample = Sample.from_table(**picked(locals(), ROLES), allow_continuous=treated is None)
+    return CausalForest._describe(_grow(sample, locals()), estimand, level)
 
 
-def describe_forest(model: Model, estimand: str, level: float) -> CausalForest:
-    fields = forest_fields(model, estimand, level)
-    return CausalForest(title="Causal forest", assumptions=ASSUMPTIONS, **fields)
+@recorded
+def did_forest(
+    data: Table,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    unit: str,
+    time: str,
+    periods: Sequence[object] | None = None,
+    estimand: str = "att",
+    treated: object = None,
+    treatment_model: Design | str | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    subset: str | None = None,
+    keep: str | Iterable[str] = (),
+    trees: int = DEFAULT_TREES,
+    leaf_size: int = 5,
+    candidates: int | None = None,
+    clip: float = 0.01,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> DidForest:
+    """Fit a causal forest to each unit's change between two periods, or two conditions.
+
+    Errors are clustered by unit, or by `cluster`. Other options are those of `causal_forest`.
+
+    Args:
+        data: A long table. Several rows for one unit and period are averaged.
+        treatment: Marks the treated group, in both periods or in the later one alone.
+        covariates: These take their values in the earlier period.
+        unit, time: The columns of ids and of periods.
+        periods: The two values of `time` to compare. The change is the second less the first.
+        keep: Further columns to put in `sample.frame`, the table of changes.
+    """
+    sample = Sample.from_panel(**picked(locals(), PANEL_ROLES), keep=as_names(keep))
+    return DidForest._describe(_grow(sample, locals()), estimand, level)
 
 
-def _design(treatment_model: object) -> Design | None:
-    if isinstance(treatment_model, Design):
-        return treatment_model
-    if treatment_model is None or (
-        isinstance(treatment_model, str) and treatment_model == "forest"
-    ):
-        return None
-    raise OptionError(
-        "A causal forest's treatment_model is 'forest' or a known design, such as "
-        f"ko.Bernoulli(0.5), not {treatment_model!r}."
-    )
+def load_forest(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> CausalForest:
+    """Read a forest that `.save` wrote. Of its table's other columns, it has the covariates."""
+    model, estimand, level, call = read_forest(path, n_jobs)
+    kind = CausalForest if model.sample.panel is None else DidForest
+    return replace(kind._describe(model, estimand, level), call=call)
+
+
+def _grow(sample: Sample, given: dict[str, Any]) -> GrownForest:
+    require_level(given["level"])
+    require_estimand(sample, given["estimand"])
+    settings = Settings(**picked(given, "trees leaf_size candidates seed"))
+    if isinstance(model := given["treatment_model"], Design):
+        sample = model.applied_to(sample)
+    elif not (model is None or (isinstance(model, str) and model == "forest")):
+        raise OptionError(
+            "A causal forest's treatment_model is 'forest' or a known design, such as "
+            f"ko.Bernoulli(0.5), not {model!r}."
+        )
+    return GrownForest.grow(sample, settings, given["clip"], given["n_jobs"])

@@ -7,15 +7,25 @@ forest predicts the baseline, Y - tau W, directly.
 """
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
 from knockon.arrays import Floats
-from knockon.data.panel import Panel
 from knockon.data.sample import Sample
-from knockon.forest.checks import require_overlap, require_usable
-from knockon.models.assignment import Design
+from knockon.errors import DataError, FitError, require_clip, require_count
+from knockon.inference.support import (
+    FEWEST_IN_GROUP,
+    LEAST_DOSE_LEFT,
+    Support,
+    no_overlap,
+    require_enough,
+)
+from knockon.models.folds import Folds
+from knockon.models.learners.forest import ForestLearner
+from knockon.models.learners.smoothers import same_sum
+from knockon.models.response import Response
 from knockon.models.trees.causal import SlopeForest
 from knockon.models.trees.ensemble import Ensemble
 from knockon.models.trees.growing import Settings, Training
@@ -24,76 +34,109 @@ from knockon.models.trees.regression import Forest
 
 DEFAULT_TREES = 2_000
 FEWEST_REGRESSION_TREES = 50
-# Each forest draws from its own stream of the one seed.
-OUTCOME, TREATMENT, SPREAD, BASELINE, RANKING = range(1, 6)
-LEAST_UNEXPLAINED = 0.01
+FEWEST_CLUSTERS = 4
+
+
+class Part(IntEnum):
+    """Each forest draws from its own stream of the one seed."""
+
+    OUTCOME = 1
+    TREATMENT = 2
+    SPREAD = 3
+    BASELINE = 4
+    RANKING = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """Out-of-bag predictions from the covariates."""
+class OutOfBag:
+    """Predictions from the covariates."""
 
     outcome: Floats
     treatment: Floats  # the propensity, if the treatment is binary
     treatment_variance: Floats  # empty if the treatment is binary
     effect: Floats
     baseline: Floats  # the outcome if untreated, or at the mean dose
+    response: Floats  # the chance of having an outcome
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class GrownForest:
     sample: Sample
     settings: Settings
     clip: float
-    fitted: Fitted
+    fitted: OutOfBag
     ensemble: Ensemble
-    panel: Panel | None = None  # if the outcomes are changes
 
     @classmethod
     def grow(
-        cls,
-        sample: Sample,
-        settings: Settings,
-        clip: float,
-        n_jobs: int | None,
-        design: Design | None = None,
-        panel: Panel | None = None,
-    ) -> "Model":
-        require_usable(sample, settings, clip, design)
+        cls, sample: Sample, settings: Settings, clip: float, n_jobs: int | None
+    ) -> "GrownForest":
+        _require_usable(sample, settings, clip)
         # Trees come in pairs.
         settings = replace(settings, trees=settings.trees + settings.trees % 2)
-        training = training_rows(sample)
+        everyone = answering = training_rows(sample)
+        response, outcome = np.ones(len(sample)), np.nan_to_num(sample.outcome)
+        if not sample.observed.all():
+            response = _response_chance(sample, settings, clip, n_jobs)
+            answering = training_rows(sample, response)
 
-        def predicted(target: Floats, stream: int) -> Floats:
-            forest = _regression(training, target, settings, stream, n_jobs)
+        def predicted(training: Training, target: Floats, part: Part) -> Floats:
+            forest = _regression(training, target, settings, part, n_jobs)
             return _pool(training, forest.out_of_bag())
 
-        if design is None:
-            treatment = predicted(sample.treatment, TREATMENT)
-        else:
-            treatment = design.probabilities(sample)
+        treatment, variance = sample.chance, np.empty(0)
+        if treatment is None:
+            treatment = predicted(everyone, sample.treatment, Part.TREATMENT)
         dose = sample.treatment - treatment
-        require_overlap(sample, dose.var() > LEAST_UNEXPLAINED * sample.treatment.var())
-        variance = np.empty(0) if sample.binary_treatment else predicted(dose**2, SPREAD)
-        outcome = predicted(sample.outcome, OUTCOME)
-        ensemble = Ensemble.grow(training, sample.outcome - outcome, dose, settings, n_jobs)
-        effect = _pool(training, SlopeForest(ensemble, dose).predict(None))
-        require_overlap(sample, bool(np.isfinite(effect).all()))
-        baseline = predicted(sample.outcome - effect * _above_baseline(sample), BASELINE)
-        fitted = Fitted(outcome, treatment, variance, effect, baseline)
-        return cls(sample, settings, clip, fitted, ensemble, panel)
+        if dose.var() <= LEAST_DOSE_LEFT * sample.treatment.var():
+            raise no_overlap(sample)
+        if not sample.binary_treatment:
+            variance = predicted(everyone, dose**2, Part.SPREAD)
+        expected = predicted(answering, outcome, Part.OUTCOME)
+        ensemble = Ensemble.grow(answering, outcome - expected, dose, settings, n_jobs)
+        effect = _pool(answering, SlopeForest(ensemble, dose).predict(None))
+        if not np.isfinite(effect).all():
+            raise no_overlap(sample)
+        baseline = predicted(answering, outcome - effect * _above_baseline(sample), Part.BASELINE)
+        fitted = OutOfBag(expected, treatment, variance, effect, baseline, response)
+        grown = cls(sample, settings, clip, fitted, ensemble)
+        grown.support.require_some()
+        return grown
 
     @cached_property
-    def binary(self) -> bool:
-        return self.sample.binary_treatment
+    def support(self) -> Support:
+        sample, covariates, fitted = self.sample, self.sample.covariates, self.fitted
+        if not sample.binary_treatment:
+            residual = self.treatment_residual
+            return Support.of_dose(sample, covariates, residual, fitted.treatment_variance)
+        if sample.chance is not None:
+            return Support.randomised(sample, covariates)
+        return Support.estimated(sample, covariates, fitted.treatment, flexible=True)
+
+    @cached_property
+    def outcome(self) -> Floats:
+        """With zero for a missing one, which has no weight."""
+        return np.nan_to_num(self.sample.outcome)
+
+    @cached_property
+    def response_weights(self) -> Floats:
+        return self.sample.observed / self.fitted.response
 
     @cached_property
     def outcome_residual(self) -> Floats:
-        return self.sample.outcome - self.fitted.outcome
+        return self.outcome - self.fitted.outcome
 
     @cached_property
     def treatment_residual(self) -> Floats:
         return self.sample.treatment - self.fitted.treatment
+
+    @cached_property
+    def treatment_mean(self) -> float:
+        return float(np.average(self.sample.treatment, weights=self.sample.weights))
+
+    @cached_property
+    def treatment_variance(self) -> float:
+        return float(self.sample.treatment.var())
 
     @cached_property
     def above_baseline(self) -> Floats:
@@ -109,42 +152,79 @@ class Model:
 
     def weigh(self, on_baseline: Floats, on_effect: Floats) -> Floats:
         """Turn coefficients on the fitted baselines and effects into coefficients on outcomes."""
-        target = self.sample.outcome - self.fitted.effect * self.above_baseline
-        direct = self._transposed(target, BASELINE, on_baseline)
+        target = self.outcome - self.fitted.effect * self.above_baseline
+        direct = self._transposed(target, self.fitted.baseline, Part.BASELINE, on_baseline)
         on_effect = _pool(self.ensemble.training, on_effect - direct * self.above_baseline)
         return direct + self.weigh_effects(on_effect, None)
 
     def weigh_effects(self, on_effect: Floats, features: Floats | None) -> Floats:
         """The same for the effects at some points, or out of bag."""
         centred = self.slopes.smooth_transposed(on_effect, features)
-        return centred - self._transposed(self.sample.outcome, OUTCOME, centred)
+        return centred - self._transposed(self.outcome, self.fitted.outcome, Part.OUTCOME, centred)
 
-    def _transposed(self, target: Floats, stream: int, vector: Floats) -> Floats:
+    def _transposed(self, target: Floats, fitted: Floats, part: Part, vector: Floats) -> Floats:
         # Regression forests are large and seldom wanted again, so they are regrown from the seed.
         training = self.ensemble.training
-        forest = _regression(training, target, self.settings, stream, self.ensemble.n_jobs)
-        return forest.smooth_transposed(_pool(training, vector))
+        forest = _regression(training, target, self.settings, part, self.ensemble.n_jobs)
+        weights = forest.smooth_transposed(_pool(training, vector))
+        if not same_sum(weights, target, vector @ fitted, np.abs(vector).sum()):
+            raise FitError(
+                "This forest's centring could not be grown again as it was, so its outcome weights "
+                "are not known. Fit the forest again."
+            )
+        return weights
 
 
-def training_rows(sample: Sample) -> Training:
-    covariates = sample.covariates
+def training_rows(sample: Sample, response: Floats | None = None) -> Training:
+    """Every row; or those with an outcome, each weighted by the inverse of its `response`."""
+    covariates, weights = sample.covariates, sample.weights
     return Training.prepare(
         covariates.values,
-        [sample.outcome, sample.treatment],
-        sample.weights,
+        [np.nan_to_num(sample.outcome), sample.treatment],
+        weights if response is None else weights * sample.observed / response,
         sample.clusters,
         covariates.categorical,
     )
 
 
+def _require_usable(sample: Sample, settings: Settings, clip: float) -> None:
+    require_count("trees", settings.trees, least=8)
+    require_clip(clip)
+    training = (sample.weights > 0) & sample.observed
+    if sample.clusters is not None and len(np.unique(sample.clusters[training])) < FEWEST_CLUSTERS:
+        raise DataError(
+            f"A causal forest needs {FEWEST_CLUSTERS} or more clusters. With so few, make the "
+            "cluster a covariate instead."
+        )
+    require_enough(replace(sample, subset=training), FEWEST_IN_GROUP)
+
+
+def _response_chance(sample: Sample, settings: Settings, clip: float, n_jobs: int | None) -> Floats:
+    response = Response.fit(
+        sample,
+        ForestLearner(_regression_trees(settings)),
+        sample.covariates.values,
+        Folds.none(len(sample)),
+        categorical=sample.covariates.categorical,
+        seed=settings.seed,
+        n_jobs=n_jobs,
+    )
+    return replace(response, clip=max(clip, 1e-9)).chance
+
+
+def _regression_trees(settings: Settings) -> int:
+    return max(FEWEST_REGRESSION_TREES, settings.trees // 4)
+
+
 def _regression(
-    training: Training, target: Floats, settings: Settings, stream: int, n_jobs: int | None
+    training: Training, target: Floats, settings: Settings, part: Part, n_jobs: int | None
 ) -> Forest | LevelledForest:
-    trees = max(FEWEST_REGRESSION_TREES, settings.trees // 4)
-    own = Settings(trees, candidates=settings.candidates, seed=settings.seed, stream=stream)
+    trees = _regression_trees(settings)
+    own = Settings(trees, candidates=settings.candidates, seed=settings.seed, stream=part)
     forest = Forest(Ensemble.grow(training, target, None, own, n_jobs))
     # Chances and variances must stay within their ranges, which only the plain forest ensures.
-    return LevelledForest.around(forest, target) if stream in (OUTCOME, BASELINE) else forest
+    levelled = part in (Part.OUTCOME, Part.BASELINE)
+    return LevelledForest.around(forest, target) if levelled else forest
 
 
 def _pool(training: Training, values: Floats) -> Floats:

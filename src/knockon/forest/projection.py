@@ -1,20 +1,25 @@
 """Two regressions after the fit: the best linear projection, and the test of calibration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Floats
 from knockon.data.covariates import Covariates
-from knockon.data.sample import require_separate_roles
+from knockon.data.roles import require_separate_roles
 from knockon.errors import FitError, listing
-from knockon.forest.scores import Scorer
-from knockon.inference.variance import VarianceRule
+from knockon.forest.scorer import ForestScorer
+from knockon.inference.estimates import Estimates
+from knockon.inference.intervals import t_tail
+from knockon.inference.status import NO_INTERVAL, Verdict, worst
+from knockon.inference.variance import variance_rule
+from knockon.models.glm import independent_columns, invert
 from knockon.results.base import format_number
-from knockon.results.effects import NO_INTERVAL, SOUND, Effects, effect_table
+from knockon.results.effects import Effects
+from knockon.results.findings import status_notes
+from knockon.results.tabulation import effect_table
 
 _TINY = 1e-9
 
@@ -30,57 +35,63 @@ class Coefficients(Effects):
         return self._finding
 
 
-def project(scorer: Scorer, rows: Ints, names: Sequence[str], level: float) -> Coefficients:
+def project(scorer: ForestScorer, names: Sequence[str], verdict: Verdict) -> Coefficients:
     """Regress the doubly robust scores on some columns (Semenova and Chernozhukov 2021)."""
-    sample = scorer.model.sample
+    sample, rows, level = scorer.sample, scorer.population, scorer.level
     require_separate_roles(sample.outcome_name, sample.treatment_name, names)
-    features = Covariates.from_frame(sample.frame.iloc[rows], names).expand(scaled=False)
-    average = scorer.average(rows, normalize=False)
+    columns = {name: sample.column(name, "covariate").array[rows] for name in names}
+    chosen = Covariates.from_frame(pd.DataFrame(columns, range(len(rows))), names)
+    features, average = chosen.expand(scaled=False), scorer.average(rows, normalize=False)
     # Centred, so that a column such as a date is not mistaken for the intercept.
     centres = average.target @ features.values
     design = np.column_stack([np.ones(len(rows)), features.values - centres])
     uncentre = np.eye(design.shape[1])
     uncentre[0, 1:] = -centres
-    terms = ["intercept", *features.names]
-    rule = scorer.rule(rows)
-    table = _regress(terms, design, average.target, average.contributions, rule, level, uncentre)
+    terms, sums = ["intercept", *features.names], (average.target, average.contributions)
+    found = _regress(scorer, terms, design, *sums, average.on_outcome, uncentre)
+    table = _table(terms, found, level, verdict)
     clear = table["term"][1:][table["p_value"][1:] < 1 - level]
     trend = f"changes with {listing(clear)}" if len(clear) else "shows no clear linear trend"
+    several = ["Each p-value is for its own term. See simultaneous()."] if len(terms) > 2 else []
     return Coefficients(
         title="Best linear projection of the effects",
         _table=table,
+        _given=found,
         level=level,
         outcome_name=sample.outcome_name,
         _finding=f"The effect on {sample.outcome_name} {trend}, at the {1 - level:.3g} level.",
         meanings={"each term": "the change in the effect for one more unit, the others held fixed"},
-        notes=("The p-values make no allowance for testing several terms.",) * (len(terms) > 2),
+        notes=(*status_notes(table), *several),
     )
 
 
-def calibrate(scorer: Scorer, rows: Ints, level: float) -> Coefficients:
+def calibrate(scorer: ForestScorer) -> Coefficients:
     """Regress the centred outcome on the forest's mean effect and on its departures from it."""
-    model = scorer.model
-    weights, effects = model.sample.weights[rows], model.fitted.effect[rows]
+    model, rows, level = scorer.model, scorer.population, scorer.level
+    weights, effects = (
+        (model.sample.weights * model.response_weights)[rows],
+        model.fitted.effect[rows],
+    )
     if np.ptp(effects) == 0:
         raise FitError("The forest gives every unit the same effect, so there is none to test.")
-    mean = np.average(effects, weights=weights)
+    mean, terms = np.average(effects, weights=weights), ["average", "differential"]
     design = np.column_stack([np.full(len(rows), mean), effects - mean])
     design *= model.treatment_residual[rows, None]
-    totals, rule = weights * model.outcome_residual[rows], scorer.rule(rows)
-    table = _regress(["average", "differential"], design, weights, totals, rule, level, np.eye(2))
+    totals = weights * model.outcome_residual[rows]
+    found = _regress(scorer, terms, design, weights, totals, weights, np.eye(2))
     # Where effects do not vary, out-of-bag predictions tend to a negative coefficient, so only a
     # positive one is evidence.
-    table["p_value"] = stdtr(min(rule.dof, 1e12), -table["estimate"] / table["std_error"])
-    estimate, p_value = table.loc[1, ["estimate", "p_value"]]
-    verdict = "found real" if p_value < 1 - level else "found no clear"
+    p_values = t_tail(found.dof, found.values / found.std_errors)
+    verdict = "found real" if p_values[1] < 1 - level else "found no clear"
     return Coefficients(
         title="Calibration of the forest",
-        _table=table,
+        _table=_table(terms, found, level, Verdict()).assign(p_value=p_values),
+        _given=found,
         level=level,
         outcome_name=model.sample.outcome_name,
         _finding=(
             f"The forest has {verdict} differences in the effect on {model.sample.outcome_name} "
-            f"(differential coefficient {format_number(estimate)})."
+            f"(differential coefficient {format_number(found.values[1])})."
         ),
         meanings={
             "average": "1 if the forest's average effect is right",
@@ -91,18 +102,23 @@ def calibrate(scorer: Scorer, rows: Ints, level: float) -> Coefficients:
 
 
 def _regress(
+    scorer: ForestScorer,
     terms: list[str],
     design: Floats,
     mass: Floats,
     totals: Floats,
-    rule: VarianceRule,
-    level: float,
+    on_outcome: Floats,
     transform: Floats,
-) -> pd.DataFrame:
-    """Solve sum x (total - mass x'b) = 0 and report `transform @ b`, with HC3 errors."""
-    inverse = _inverse(design.T @ (design * mass[:, None]), terms)
-    coefficients = inverse @ (design.T @ totals)
-    loadings = design @ inverse
+) -> Estimates:
+    """Solve sum x (total - mass x'b) = 0 and give `transform @ b`, with HC3 errors."""
+    gram = design.T @ (design * mass[:, None])
+    if len(kept := independent_columns(gram)) < len(terms):
+        raise FitError(
+            f"The terms {listing(np.delete(terms, kept).tolist())} are constant, or the others "
+            "determine them. Name the covariates to project on, leaving these out."
+        )
+    inverse = invert(gram, kept)
+    coefficients, loadings = inverse @ (design.T @ totals), design @ inverse
     room = 1 - mass * np.einsum("ij,ij->i", loadings, design)
     residuals = (totals - mass * (design @ coefficients)) / np.maximum(room, _TINY)
     loadings = loadings @ transform.T
@@ -110,20 +126,13 @@ def _regress(
     sizes = np.abs(loadings)
     unknown = (sizes[room < _TINY] > 1e-6 * sizes.max(axis=0)).any(axis=0)
     residuals[room < _TINY] = 0
-    errors = np.where(unknown, np.nan, np.sqrt(rule.variance(loadings * residuals[:, None])))
-    status = [NO_INTERVAL if flag else SOUND for flag in unknown]
-    estimates = transform @ coefficients
-    return effect_table(terms, estimates, errors, level=level, dof=rule.dof, status=status)
+    influence, loading = (loadings * by_row[:, None] for by_row in (residuals, on_outcome))
+    rule = variance_rule(scorer.sample.clusters, scorer.population)
+    found = Estimates.from_influence(transform @ coefficients, influence, loading, rule)
+    return replace(found, std_errors=np.where(unknown, np.nan, found.std_errors))
 
 
-def _inverse(gram: Floats, terms: list[str]) -> Floats:
-    scale = np.sqrt(np.diag(gram))
-    scale[scale == 0] = 1
-    strengths, directions = np.linalg.eigh(gram / np.outer(scale, scale))
-    tangled = (np.abs(directions[:, strengths < _TINY]) > 1e-4).any(axis=1)
-    if tangled.any():
-        raise FitError(
-            f"The terms {listing(np.array(terms)[tangled].tolist())} are constant, or determine "
-            "one another. Name the covariates to project on, leaving one of these out."
-        )
-    return (directions / strengths) @ directions.T / np.outer(scale, scale)
+def _table(terms: list[str], found: Estimates, level: float, verdict: Verdict) -> pd.DataFrame:
+    exact = Verdict(NO_INTERVAL, "one row alone fits it")
+    verdicts = [worst([verdict, exact]) if np.isnan(e) else verdict for e in found.std_errors]
+    return effect_table(terms, found, level, verdicts)

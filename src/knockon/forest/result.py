@@ -3,36 +3,65 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
 
 from knockon.arrays import Floats
 from knockon.data import columns
-from knockon.data.columns import Table, as_frame, column
-from knockon.data.sample import Subset, subset_flags
-from knockon.errors import LimitError, require_level
-from knockon.forest import averages, figures, projection, ranking
-from knockon.forest.linear import ForestEffect, average_fields, effect_at
-from knockon.forest.model import Model
-from knockon.forest.scores import Scorer
+from knockon.data.columns import Table, as_frame
+from knockon.data.sample import Subset
+from knockon.errors import DataError, LimitError, require_level
+from knockon.forest import figures, projection, ranking
+from knockon.forest.model import GrownForest
+from knockon.forest.scorer import ForestScorer, PointScorer
+from knockon.forest.storage import SavedForest, write_forest
+from knockon.inference.intervals import t_quantile
+from knockon.inference.status import EXTRAPOLATED, SOUND, Verdict
+from knockon.inference.variance import effective_size
 from knockon.models.trees.importance import split_shares
-from knockon.results.effects import EXTRAPOLATED, SOUND, Effects
+from knockon.results import plots
+from knockon.results.base import format_number
+from knockon.results.changes import PanelEffects
+from knockon.results.effects import Effects
+from knockon.results.weighted import WeightedEffects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_FOREST_WEIGHTS = 100_000_000
+FEW_CLUSTERS = 20
+_SLOPE_MEANINGS = {
+    "ate": "the average effect of one more unit of treatment",
+    "overlap": "that effect, weighted towards units whose treatment is least predictable",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CausalForest(ForestEffect):
+class CausalForest(WeightedEffects):
     """Prints and tidies as its average effect. Analyses follow its `estimand` and `subset`."""
 
-    model: Model
+    _scorer: ForestScorer
+
+    @classmethod
+    def _describe(cls, model: GrownForest, estimand: str, level: float) -> Self:
+        sample, trees, notes = model.sample, model.settings.trees, []
+        scorer = ForestScorer.of(model, sample, estimand, level)
+        low, high = map(format_number, np.quantile(model.fitted.effect[sample.subset], [0.1, 0.9]))
+        facts = {
+            "forest": f"{trees:,} trees on {len(sample.covariates.names):,} covariates",
+            "unit effects": f"{low} to {high} (10th to 90th percentile of the estimates)",
+        }
+        clusters = sample.clusters
+        if clusters is not None and (count := effective_size(np.bincount(clusters))) < FEW_CLUSTERS:
+            notes.append(
+                f"The clusters count for only {count:.0f} of equal size, so the intervals of the "
+                "units' own effects may be too short."
+            )
+        title = "Causal forest" if sample.panel is None else "First-difference causal forest"
+        return cls._of(scorer, title, facts=facts, notes=notes, **_meanings(scorer))
 
     def predict(self, table: Table = None, *, level: float | None = None) -> pd.DataFrame:
         """Effects with pointwise intervals for a table's rows, matching its columns by name.
@@ -41,67 +70,61 @@ class CausalForest(ForestEffect):
         """
         level = self.level if level is None else level
         require_level(level)
+        model = self._scorer.model
         if table is None:
             index, effects, variances = (
-                self._index,
-                self.model.fitted.effect,
-                self.model.effect_variances,
+                self.sample.labels,
+                model.fitted.effect,
+                model.effect_variances,
             )
         else:
             frame = as_frame(table)
             index, features = frame.index, self.sample.covariates.like(frame).values
-            effects, variances = self.model.slopes.predict_with_variance(features)
+            effects, variances = model.slopes.predict_with_variance(features)
         errors = np.sqrt(variances)
-        margin = ndtri((1 + level) / 2) * errors
+        margin = t_quantile(np.inf, level) * errors
         values = {"estimate": effects, "std_error": errors}
         values |= {"conf_low": effects - margin, "conf_high": effects + margin}
         return pd.DataFrame(values, index=index)
 
-    def at(self, point: "Table | Mapping[str, Any]") -> ForestEffect:
+    def at(self, point: "Table | Mapping[str, Any]") -> WeightedEffects:
         """The effect at one point, with outcome weights. Give a one-row table or a dictionary."""
         frame = pd.DataFrame([point]) if isinstance(point, Mapping | pd.Series) else as_frame(point)
-        return self._called(effect_at(self.model, frame, self.level), "at", _Name("point"))
+        if len(frame) != 1:
+            raise DataError(f"A point is one row, not {len(frame):,}. For several, use predict.")
+        features = self.sample.covariates.like(frame).values
+        return WeightedEffects._of(
+            PointScorer.of(self._scorer.model, features, self.level),
+            "Causal forest at a point",
+            meanings={"effect": "the average effect on units with these covariates"},
+            call=self.call.then("at", point=frame),
+        )
 
     def average(
-        self, estimand: str | None = None, *, subset: "Subset | None" = None
-    ) -> ForestEffect:
+        self, estimand: str | None = None, *, subset: Subset | None = None
+    ) -> WeightedEffects:
         """A doubly robust 'ate', 'att', 'atc' or 'overlap' effect, without refitting."""
-        estimand = estimand or self.estimand
-        chosen = self.sample.subset if subset is None else subset_flags(self.sample.frame, subset)
-        fields = average_fields(self.model, estimand, chosen, self.level)
-        fields["sample"] = replace(self.sample, subset=chosen)
-        result = ForestEffect(title=self.title, assumptions=self.assumptions, **fields)
-        named = {} if subset is None else {"subset": _spelled(subset, "subset")}
-        return self._called(result, "average", estimand, **named)
+        estimand, sample = estimand or self.estimand, self.sample.averaged_over(subset)
+        scorer = ForestScorer.of(self._scorer.model, sample, estimand, self.level)
+        call = self.call.then("average", estimand, subset=subset)
+        return WeightedEffects._of(scorer, self.title, call=call, **_meanings(scorer))
 
-    def by(self, name: str, *, bins: int | None = None, estimand: str | None = None) -> Effects:
-        """The average effect for each value of a column, or in `bins` equal groups of it."""
-        scorer = Scorer(self.model, estimand or self.estimand)
-        values = column(self.sample.frame, name, "group")
-        labels, members = averages.subgroups(scorer, self.sample.subset, values, bins)
-        summaries = [averages.summarise(scorer, rows) for rows in members]
-        result = Effects(
-            title=f"Effects by {name}",
-            _table=averages.tabulate(summaries, scorer.estimand, self.level, labels),
-            level=self.level,
-            outcome_name=self.outcome_name,
-            meanings=averages.meaning(scorer),
-            notes=averages.group_notes(labels, summaries),
-        )
-        return self._called(result, "by", name, bins=bins, estimand=scorer.estimand)
+    def by(  # type: ignore[override]
+        self, name: Any, *, bins: int | None = None, estimand: str | None = None
+    ) -> WeightedEffects:
+        """The average effect within subgroups, as for any estimator, and for any `estimand`."""
+        call = self.call.then("by", name, bins=bins, estimand=estimand)
+        return replace(self.average(estimand).by(name, bins=bins), call=call)
 
     def best_linear_projection(self, covariates: str | Iterable[str] | None = None) -> Effects:
         """The straight-line summary of how effects vary with columns, by default the covariates."""
         names = columns.as_names(self.sample.covariates.names if covariates is None else covariates)
-        scorer = Scorer(self.model, self.estimand)
-        result = projection.project(scorer, scorer.rows(self.sample.subset), names, self.level)
-        return self._called(self._cautioned(result), "best_linear_projection", names)
+        result = projection.project(self._scorer, names, self._verdict)
+        return replace(result, call=self.call.then("best_linear_projection", names))
 
     def calibration(self) -> Effects:
         """Test whether the forest's differences between units hold up out of bag."""
-        scorer = Scorer(self.model, self.estimand)
-        result = projection.calibrate(scorer, scorer.rows(self.sample.subset), self.level)
-        return self._called(result, "calibration")
+        return replace(projection.calibrate(self._scorer), call=self.call.then("calibration"))
 
     def rank_effects(self, priority: str | None = None) -> ranking.Ranking:
         """How much larger effects are among units of high `priority`: AUTOC, Qini and the curve.
@@ -111,25 +134,24 @@ class CausalForest(ForestEffect):
         """
         scores = None
         if priority is not None:
-            series = column(self.sample.frame, priority, "priority")
+            series = self.sample.lookup(priority, "priority")
             columns.require_complete(series, "priority")
             scores = columns.numbers_or_answers(series, "priority")
-        scorer = Scorer(self.model, self.estimand)
-        result = ranking.rank(scorer, self.sample.subset, scores, self.level)
-        return self._called(self._cautioned(result), "rank_effects", priority)
+        result = ranking.rank(self._scorer, scores, self._verdict)
+        return replace(result, call=self.call.then("rank_effects", priority))
 
     def importance(self) -> pd.Series:
         """Each covariate's share of the splits near the roots, largest first."""
         names = pd.Index(self.sample.covariates.names, name="covariate")
-        shares = split_shares(self.model.ensemble)[: len(names)]
+        shares = split_shares(self._scorer.model.ensemble)[: len(names)]
         return pd.Series(shares, names, name="importance").sort_values(
             ascending=False, kind="stable"
         )
 
     def forest_weights(self, table: Table) -> sparse.csr_array:
         """How much each training unit (a column) counts towards each row's effect."""
-        frame, ensemble = as_frame(table), self.model.ensemble
-        settings = self.model.settings
+        frame, ensemble = as_frame(table), self._scorer.model.ensemble
+        settings = self._scorer.model.settings
         size = len(frame) * min(len(self.sample), 4 * settings.leaf_size * settings.trees)
         if size > MOST_FOREST_WEIGHTS:
             raise LimitError(
@@ -142,51 +164,41 @@ class CausalForest(ForestEffect):
     @property
     def propensity(self) -> Floats:
         """Each unit's chance of treatment, or its expected dose, before any clipping."""
-        return self.model.fitted.treatment.copy()
+        return self._scorer.model.fitted.treatment.copy()
 
-    def plot(self, covariate: str | None = None) -> "Figure":
-        """The spread of the effects or, given a column, the effects against it."""
-        if covariate is None:
-            return figures.spread(self.model, self._table.iloc[0], self.level)
-        return figures.against(Scorer(self.model, self.estimand), covariate, self.level)
+    def plot(self, kind: str | None = None) -> "Figure":
+        """The spread of the effects; given a column, the effects against it; or a diagnostic."""
+        if kind is None or (kind in self._diagnostics() and kind not in self.sample.frame):
+            return super().plot(kind)
+        return figures.against(self._scorer, kind)
 
     def figures(self) -> dict[str, "Figure"]:
-        from knockon.results.plots.forest import plot_importance
-
         drawn, shares = {"Spread of the effects": self.plot()}, self.importance()
         if shares.any():
-            drawn["Importance of the covariates"] = plot_importance(shares)
+            drawn["Importance of the covariates"] = plots.forest.plot_importance(shares)
             drawn[f"Effects by {shares.index[0]}"] = self.plot(shares.index[0])
         return drawn
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the forest for `ko.load_forest`. The file holds the data that it was fitted to."""
-        from knockon.forest.storage import save_forest
+        write_forest(SavedForest(self._scorer.model, self.estimand, self.level, self.call), path)
 
-        save_forest(self, path)
+    def _plot(self) -> "Figure":
+        effects = self._scorer.model.fitted.effect[self.sample.subset]
+        return plots.forest.plot_spread(effects, self._main_row, self.outcome_name, self.level)
 
     @property
-    def _index(self) -> pd.Index:
-        return self.sample.frame.index if self.sample.ids is None else self.sample.ids
-
-    def _called(self, result: Any, method: str, *arguments: object, **keywords: object) -> Any:
-        return replace(result, call=self.call.then(method, *arguments, **keywords))
-
-    def _cautioned(self, result: Any) -> Any:
+    def _verdict(self) -> Verdict:
         """An analysis of the scores is no sounder than their average."""
-        status = self._table["status"].iloc[0]
-        if status == SOUND:
-            return result
-        table = result.tidy().replace({"status": {SOUND: EXTRAPOLATED}})
-        return replace(result, _table=table, notes=(*result.notes, self.notes[0]))
+        row = self._main_row
+        return Verdict() if row["status"] == SOUND else Verdict(EXTRAPOLATED, row["reason"])
 
 
-class _Name(str):
-    """Stands for data in a recorded call."""
-
-    def __repr__(self) -> str:
-        return str(self)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DidForest(CausalForest, PanelEffects):
+    """A causal forest of each unit's change between two periods."""
 
 
-def _spelled(value: object, name: str) -> str:
-    return value if isinstance(value, str) else _Name(name)
+def _meanings(scorer: ForestScorer) -> dict[str, Any]:
+    name = scorer.terms[0].name
+    return {} if scorer.sample.binary_treatment else {"meanings": {name: _SLOPE_MEANINGS[name]}}

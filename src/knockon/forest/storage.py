@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,7 @@ from knockon.data.panel import Panel
 from knockon.data.replacing import replacing
 from knockon.data.sample import Sample
 from knockon.errors import DataError
-from knockon.forest.api import describe_forest
-from knockon.forest.differences import describe_changes
-from knockon.forest.model import Fitted, Model, training_rows
-from knockon.forest.result import CausalForest
+from knockon.forest.model import GrownForest, OutOfBag, training_rows
 from knockon.models.trees.checking import is_sound
 from knockon.models.trees.ensemble import Ensemble
 from knockon.models.trees.growing import Grove, Settings
@@ -27,14 +24,21 @@ from knockon.results.calls import Call
 
 FORMAT = "knockon forest"
 # Codes and the regression forests are worked out again on loading, so a change to how features
-# are coded or trees are drawn needs a new version.
-VERSION = 1
+# are coded or trees are drawn needs a new version. The tests hold a file of each.
+VERSION = 2
 
 _UNREADABLE = (zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError, AttributeError)
 
 
-def save_forest(fit: CausalForest, path: str | os.PathLike[str]) -> None:
-    model, sample, panel = fit.model, fit.sample, fit.model.panel
+class SavedForest(NamedTuple):
+    model: GrownForest
+    estimand: str
+    level: float
+    call: Call
+
+
+def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
+    model, sample, panel = fit.model, fit.model.sample, fit.model.sample.panel
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -44,6 +48,7 @@ def save_forest(fit: CausalForest, path: str | os.PathLike[str]) -> None:
         "settings": asdict(model.settings),
         "groves": len(model.ensemble.groves),
         "clip": model.clip,
+        "known design": sample.chance is not None,
         "average": [fit.estimand, fit.level],
         "call": asdict(fit.call),
     }
@@ -60,52 +65,58 @@ def save_forest(fit: CausalForest, path: str | os.PathLike[str]) -> None:
     if sample.clusters is not None:
         arrays["clusters"] = sample.clusters
     if panel is not None:
-        arrays |= {"owners": panel._owners, "shares": panel._shares}
+        arrays |= {"owners": panel.owners, "shares": panel.shares}
     for number, grove in enumerate(model.ensemble.groves):
         arrays |= {f"groves/{number}/{name}": values for name, values in grove._asdict().items()}
     with replacing(os.fspath(path)) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def load_forest(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> CausalForest:
-    """Read a forest that `.save` wrote. Of its table's other columns, it has the covariates."""
+def read_forest(path: str | os.PathLike[str], n_jobs: int | None) -> SavedForest:
     name = os.fspath(path)
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             header = json.loads(arrays["header"].tobytes())
-            if (header["format"], header["version"]) == (FORMAT, VERSION):
-                return _restore(header, arrays, n_jobs)
+            if header["format"] == FORMAT and header["version"] in range(1, VERSION + 1):
+                return _restore(*_migrated(header, arrays), n_jobs)
     except OSError as error:
         raise DataError(f"Cannot read {name!r}: {error.strerror or error}.") from None
     except _UNREADABLE as error:
         raise DataError(f"{name!r} is not a saved knockon forest, or is damaged.") from error
     raise DataError(
         f"{name!r} is in version {header['version']} of the forest format, and this knockon reads "
-        f"version {VERSION}. Load it with the knockon that saved it, or fit the forest again."
+        f"up to version {VERSION}. Load it with the knockon that saved it, or a later one."
     )
 
 
-def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | None) -> CausalForest:
+def _migrated(header: dict[str, Any], arrays: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+    if header["version"] == 1:  # it took no missing outcomes, and treated a design as estimated
+        header = header | {"known design": False}
+        arrays = {**arrays, "fitted/response": np.ones(len(arrays["outcome"]))}
+    return header, arrays
+
+
+def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | None) -> SavedForest:
+    fitted = OutOfBag(*(arrays[f"fitted/{name}"] for name in OutOfBag.__annotations__))
     sample = _sample(header, arrays)
-    training = training_rows(sample)
+    training = training_rows(sample, fitted.response)
     groves = tuple(
         Grove(*(arrays[f"groves/{number}/{name}"] for name in Grove._fields))
         for number in range(header["groves"])
     )
     if not all(is_sound(grove, training) for grove in groves):
         raise ValueError("the trees do not fit together")
-    fitted = Fitted(*(arrays[f"fitted/{name}"] for name in Fitted.__annotations__))
-    settings, ensemble = Settings(**header["settings"]), Ensemble(training, groves, n_jobs)
-    model = Model(sample, settings, header["clip"], fitted, ensemble)
-    fit: CausalForest
+    if header["known design"]:
+        sample = replace(sample, chance=fitted.treatment)
     if "pairing" in header:
         (first, second), unpaired, notes = header["pairing"]
         rows = arrays["owners"], arrays["shares"]
         panel = Panel(sample.frame, (first, second), pd.Index(unpaired), tuple(notes), *rows)
-        fit = describe_changes(replace(model, panel=panel), panel, *header["average"])
-    else:
-        fit = describe_forest(model, *header["average"])
-    return replace(fit, call=Call(**header["call"]))
+        sample = replace(sample, panel=panel)
+    settings, ensemble = Settings(**header["settings"]), Ensemble(training, groves, n_jobs)
+    model = GrownForest(sample, settings, header["clip"], fitted, ensemble)
+    estimand, level = header["average"]
+    return SavedForest(model, estimand, level, Call(**header["call"]))
 
 
 def _sample(header: dict[str, Any], arrays: Mapping[str, Any]) -> Sample:

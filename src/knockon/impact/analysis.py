@@ -18,8 +18,9 @@ from knockon.impact.shifts import shifted_controls
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import Timeline, read_timeline
 from knockon.impact.wording import ASSUMPTIONS, MEANINGS, describe_model, span
+from knockon.inference.estimates import Estimates
+from knockon.inference.status import WITHHELD
 from knockon.results.base import format_number
-from knockon.results.effects import WITHHELD
 
 LEAST_CYCLES = 2  # in the pre-period, for the calendar to suggest a season
 
@@ -138,6 +139,8 @@ def analyse(request: Request, options: Options, n_jobs: int | None) -> Impact:
         outcome_name=series.name,
         convergence=convergence,
         _table=pd.DataFrame(columns),
+        # The three terms are one quantity on three scales, and so move as one.
+        _given=Estimates.from_errors(columns["estimate"], columns["std_error"], np.ones((1, 3))),
         _series=series,
         _spec=spec,
         _posterior=posterior,

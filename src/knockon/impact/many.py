@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from knockon.data.columns import column, group_codes, numbers
 from knockon.errors import DataError, KnockonError, OptionError, listing, suggestion
@@ -15,6 +17,7 @@ from knockon.impact.series import numeric_columns
 from knockon.impact.timeline import read_times, show_time
 from knockon.impact.wording import ASSUMPTIONS, MEANINGS
 from knockon.impact.workers import map_fits
+from knockon.inference.estimates import Estimates
 
 _MOMENTS = ("start", "end", "pre_end")
 
@@ -120,6 +123,8 @@ def analyse_many(
     fits = dict(zip(requests, results, strict=True))
     table = pd.concat([fit.tidy() for fit in fits.values()], ignore_index=True)
     table.insert(1, "group", pd.Index(list(fits)).repeat(len(MEANINGS)))
+    # Each series has a posterior of its own, so their errors are taken as independent.
+    by_series = sparse.block_diag([np.ones((1, len(MEANINGS)))] * len(fits), format="csc")
     concerned: dict[str, list[object]] = {}
     for name, fit in fits.items():
         for note in fit.notes:
@@ -133,6 +138,7 @@ def analyse_many(
         level=options.level,
         outcome_name=outcome,
         _table=table,
+        _given=Estimates.from_errors(table["estimate"], table["std_error"], by_series),
         _fits=fits,
     )
 

@@ -16,6 +16,7 @@ from knockon.impact.series import LEAST_BEFORE, Series
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import show_time
 from knockon.impact.workers import map_fits
+from knockon.results import plots
 from knockon.results.effects import Effects
 
 if TYPE_CHECKING:
@@ -49,11 +50,9 @@ class Placebos(Effects):
             f"of them (rank p = {self.rank_p_value:.3f})."
         )
 
-    def plot(self) -> "Figure":
+    def _plot(self) -> "Figure":
         """Each placebo and the real effect, in standard errors."""
-        from knockon.results.plots.impact import plot_placebos
-
-        return plot_placebos(self._table, self._actual, self.title, self.level)
+        return plots.impact.plot_placebos(self._table, self._actual, self.title, self.level)
 
     def _as_extreme(self) -> int:
         placebos, actual = (

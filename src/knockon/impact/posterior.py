@@ -11,7 +11,7 @@ from knockon.impact.problem import Problem, pose
 from knockon.impact.sampler import sample
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
-from knockon.results.effects import SOUND, WITHHELD
+from knockon.inference.status import SOUND, WITHHELD
 
 _ROWS_AT_ONCE = 128
 

@@ -16,6 +16,7 @@ from knockon.impact.posterior import Posterior
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import describe_model, percent
+from knockon.results import plots
 from knockon.results.base import Result, format_number
 
 if TYPE_CHECKING:
@@ -57,9 +58,9 @@ class ImpactPower(Result):
         return {"Power": pd.DataFrame(shown)}
 
     def plot(self) -> "Figure":
-        from knockon.results.plots.impact import plot_power
-
-        return plot_power(self._table, self.outcome_name, self.minimum_effect, self.power)
+        return plots.impact.plot_power(
+            self._table, self.outcome_name, self.minimum_effect, self.power
+        )
 
 
 def power_of(

@@ -15,8 +15,9 @@ from knockon.impact.power import ImpactPower, power_of
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import summarise
+from knockon.results import plots
 from knockon.results.base import format_number
-from knockon.results.effects import Effects
+from knockon.results.effects import Diagnostic, Effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,11 +92,17 @@ class Impact(Effects):
             tables["Controls" if count == len(shown) else caption] = shown
         return tables
 
-    def plot(self) -> "Figure":
-        """Three panels: the series against its prediction, the effect, and the effect so far."""
-        from knockon.results.plots.impact import plot_impact
+    def _diagnostics(self) -> dict[str, Diagnostic]:
+        return {"residuals": Diagnostic(self._residuals, plots.impact.plot_residuals)}
 
-        return plot_impact(self.pointwise(), self.outcome_name, self.level)
+    def _residuals(self) -> pd.DataFrame:
+        """What the model leaves unexplained before the start."""
+        before = self.pointwise().query("period == 'pre'")
+        return before[["time", "effect"]].rename(columns={"effect": "residual"})
+
+    def _plot(self) -> "Figure":
+        """Three panels: the series against its prediction, the effect, and the effect so far."""
+        return plots.impact.plot_impact(self.pointwise(), self.outcome_name, self.level)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -126,13 +133,11 @@ class Impacts(Effects):
         tables = {name: fit.pointwise() for name, fit in self._fits.items()}
         return pd.concat(tables, names=["group"]).reset_index(level=0).reset_index(drop=True)
 
-    def plot(self) -> "Figure":
+    def _plot(self) -> "Figure":
         """Each series' average effect with its interval."""
-        from knockon.results.plots.estimates import plot_estimates
-
         average = self._average()
         labelled = average.assign(label=average["group"].astype(str))
-        return plot_estimates(labelled, self.outcome_name, self.level)
+        return plots.estimates.plot_estimates(labelled, self.outcome_name, self.level)
 
     def figures(self) -> dict[str, "Figure"]:
         few = self._fits if len(self._fits) <= _PANELS_IN_REPORT else {}

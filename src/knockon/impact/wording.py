@@ -5,8 +5,8 @@ import pandas as pd
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import show_time
+from knockon.inference.status import SOUND
 from knockon.results.base import format_number
-from knockon.results.effects import SOUND
 
 MEANINGS = {
     "average": "Observed minus predicted, for each time step of the post-period.",

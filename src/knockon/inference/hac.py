@@ -1,7 +1,8 @@
 """The network HAC variance of Kojevnikov, Marmer and Song (2021)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from scipy import sparse
 from knockon.arrays import Floats, Ints
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.rings import map_ring_sums
-from knockon.inference.variance import Independent, group_sums, variance_rule
+from knockon.inference.variance import Clustered, Spread, dense, group_sums, ratio, sum_of_squares
 
 KERNELS = ("uniform", "bartlett", "parzen", "psd")
 MAX_BANDWIDTH = 200
@@ -59,40 +60,69 @@ class NetworkRule:
     clusters: Ints | None = None
     n_jobs: int | None = None
 
-    @property
-    def dof(self) -> float:
-        return variance_rule(self.clusters).dof
+    def spread(self, influence: Floats, loading: Floats) -> Spread:
+        return self.spread_given(influence, loading, loading**2)
 
-    def variance(self, influence: Floats) -> Floats:
-        """The sum over pairs, which can be negative, held to that of independent units or more."""
-        pairs = self.pair_sums(influence.reshape(len(influence), -1)).reshape(influence.shape[1:])
-        return np.maximum(pairs, Independent().variance(influence))
+    def spread_given(self, influence: Floats, loading: Floats, expected_squares: Floats) -> Spread:
+        """The sum over pairs, which can be negative, held to that of independent units or clusters.
+
+        The degrees of freedom are Satterthwaite's, from each unit's expected share of the variance.
+        They fall when a few units carry it and, as far as it comes from dependent pairs, when a
+        few neighbourhoods do. Influences sum to zero, which costs one neighbourhood's worth.
+        """
+        shares = ratio(expected_squares, expected_squares.sum(axis=0))
+        pairs, crowding = np.split(self.pair_sums(np.hstack([influence, shares])), 2)
+        alone, crowding = sum_of_squares(influence), np.clip(crowding, 1e-12, 0.5)
+        variance = np.maximum(pairs / (1 - crowding), alone)
+        if self.clusters is not None:
+            # Clusters were named because their members are dependent, whatever this sample shows.
+            least = Clustered(self.clusters).spread(influence, loading)
+            dof = np.minimum(1 / crowding - 1, least.dof)
+            return Spread(np.maximum(variance, least.variance), dof)
+        blend = (1 - ratio(alone, variance)) ** 2
+        concentration = (1 - blend) * sum_of_squares(shares) + blend * crowding
+        return Spread(variance, 1 / concentration - blend)
+
+    def products(self, influence: Any) -> Floats:
+        """Sums over pairs between columns too, held above those of independent units."""
+        scale = np.sqrt(sum_of_squares(dense(influence)))
+        values = ratio(dense(influence), scale)
+        if self.kernel == "psd":
+            totals = self._ball_sums(values)
+            pairs = totals.T @ totals
+        else:
+            totals = values if self.clusters is None else group_sums(self.clusters, values)
+            weights = kernel_weights(self.kernel, self.bandwidth)[1:]
+            pairs = totals.T @ totals + self._over_rings(
+                lambda units, sums: values[units].T @ (weights @ sums[:, 1:]), values
+            )
+        alone = values.T @ values
+        excess, directions = np.linalg.eigh(pairs - alone)
+        return (alone + (directions * excess.clip(min=0)) @ directions.T) * np.outer(scale, scale)
 
     def pair_sums(self, values: Floats) -> Floats:
         """For each column, the sum over all i and j of kernel(i, j) v_i v_j."""
         if self.kernel == "psd":
-            return self._ball_overlaps(values)
+            return sum_of_squares(self._ball_sums(values))
         return kernel_weights(self.kernel, self.bandwidth) @ self.by_distance(values)
 
     def by_distance(self, values: Floats) -> Floats:
         """Sums of v_i v_j over the pairs at each distance. A cluster's pairs are at distance 0."""
         products = np.zeros((self.bandwidth + 1, values.shape[1]))
-        if self.bandwidth > 0:
-            products += sum(
-                map_ring_sums(
-                    lambda units, sums: np.einsum("sc,sdc->dc", values[units], sums),
-                    self.adjacency,
-                    values,
-                    self.bandwidth,
-                    groups=self.clusters,
-                    n_jobs=self.n_jobs,
-                )
-            )
+        products += self._over_rings(
+            lambda units, sums: np.einsum("sc,sdc->dc", values[units], sums), values
+        )
         totals = values if self.clusters is None else group_sums(self.clusters, values)
-        products[0] = Independent().variance(totals)
+        products[0] = sum_of_squares(totals)
         return products
 
-    def _ball_overlaps(self, values: Floats) -> Floats:
+    def _over_rings(self, reduce: Callable[[Ints, Floats], Floats], values: Floats) -> Any:
+        if self.bandwidth == 0:
+            return 0.0
+        options: dict[str, Any] = {"groups": self.clusters, "n_jobs": self.n_jobs}
+        return sum(map_ring_sums(reduce, self.adjacency, values, self.bandwidth, **options))
+
+    def _ball_sums(self, values: Floats) -> Floats:
         def ball_sums(columns: Floats) -> Floats:
             totals = np.empty(columns.shape)
             for units, sums in map_ring_sums(
@@ -106,7 +136,7 @@ class NetworkRule:
             return totals
 
         sizes = ball_sums(np.ones((len(values), 1)))
-        return Independent().variance(ball_sums(values / np.sqrt(sizes)))
+        return ball_sums(values / np.sqrt(sizes))
 
 
 def kernel_weights(kernel: str, bandwidth: int) -> Floats:

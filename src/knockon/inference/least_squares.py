@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.inference.variance import effective_size
-
-COLLINEAR = 1e-10
+from knockon.inference.intervals import Interval, t_interval
+from knockon.inference.variance import effective_size, satterthwaite
+from knockon.models.glm import COLLINEAR, independent_columns
 
 
 class Clusters:
@@ -47,20 +47,21 @@ class Coefficient:
     freedom: float
     weights: Floats
     residuals: Floats
+    influence: Floats  # corrected for leverage
+
+    def interval(self, level: float, bias: float = 0.0) -> Interval:
+        return t_interval(self.estimate, self.std_error, self.freedom, level, bias, bias)
 
 
 def extend_basis(basis: Floats, columns: Floats) -> Floats:
     """Add to an orthonormal basis whatever `columns` hold that it does not already span."""
-    lengths = np.linalg.norm(columns, axis=0)
-    rest = columns / np.where(lengths > 0, lengths, 1)
+    whole = np.hstack([basis, columns])
+    kept = independent_columns(whole.T @ whole)
+    rest = whole[:, kept[basis.shape[1] :]]
+    # Nearly collinear columns leave a rounding error, which a second pass removes.
     for _ in range(2):
-        rest -= basis @ (basis.T @ rest)
-        values, vectors = np.linalg.eigh(rest.T @ rest)
-        kept = values > COLLINEAR
-        rest = rest @ (vectors[:, kept] / np.sqrt(values[kept]))
-        # Nearly collinear columns leave a rounding error, which a second pass removes.
-        if values[kept].min(initial=1) > 1e-3:
-            break
+        rest = rest - basis @ (basis.T @ rest)
+        rest = rest @ np.linalg.inv(np.linalg.cholesky(rest.T @ rest)).T
     return np.hstack([basis, rest])
 
 
@@ -84,6 +85,7 @@ def treatment_coefficient(
         freedom=degrees_of_freedom(basis, adjusted, residuals, clusters),
         weights=weights,
         residuals=residuals,
+        influence=adjusted * residuals,
     )
 
 
@@ -96,12 +98,12 @@ def leverage_adjusted(basis: Floats, clusters: Clusters) -> Floats:
         few_rows = rows.shape[1] <= basis.shape[1]
         leverage, vectors = np.linalg.eigh(blocks @ blocks.mT if few_rows else blocks.mT @ blocks)
         left = 1 - leverage[..., None]
-        stretch = (left > COLLINEAR) / np.sqrt(np.maximum(left, COLLINEAR))
+        factor = (left > COLLINEAR) / np.sqrt(np.maximum(left, COLLINEAR))
         if few_rows:
-            stretched = vectors @ (stretch * (vectors.mT @ blocks[..., -1:]))
+            corrected = vectors @ (factor * (vectors.mT @ blocks[..., -1:]))
         else:
-            stretched = blocks @ (vectors @ (stretch * vectors.mT[..., -1:]))
-        adjusted[rows] = stretched[..., 0]
+            corrected = blocks @ (vectors @ (factor * vectors.mT[..., -1:]))
+        adjusted[rows] = corrected[..., 0]
     return adjusted
 
 
@@ -119,10 +121,7 @@ def degrees_of_freedom(
     eye = np.eye(basis.shape[1])
     corner = shared * basis_totals.T @ basis_totals - (1 - shared) * eye
     core = np.block([[corner, -shared * eye], [-shared * eye, 0 * eye]])
-    low_rank = np.einsum("kp,kp->k", outer @ core, outer)
-    square = core @ (outer.T @ outer)
-    trace_of_square = diagonal @ (diagonal + 2 * low_rank) + np.sum(square * square.T)
-    return max(float((diagonal + low_rank).sum() ** 2 / trace_of_square), 1.0)
+    return satterthwaite(diagonal, outer, core)
 
 
 def within_correlation(residuals: Floats, clusters: Clusters) -> float:

@@ -14,18 +14,11 @@ import numpy as np
 
 from knockon.arrays import Floats
 from knockon.errors import DataError, OverlapError
+from knockon.models.calibration import chance_limits
 
 # The target population has density proportional to e^p (1 - e)^q, for propensity e.
 TILTS = {"ate": (0, 0), "att": (1, 0), "atc": (0, 1), "overlap": (1, 1)}
 ESTIMANDS = tuple(TILTS)
-MEANINGS = {
-    "ate": "the average effect of treating everyone, against treating no one",
-    "att": "the average effect on those who were treated",
-    "atc": "the average effect that treatment would have had on the untreated",
-    "overlap": "the average effect, weighted towards units that could have been in either arm",
-}
-
-_RARE_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +53,12 @@ class Scores:
     @property
     def on_control_mean(self) -> Floats:
         return self.control - self.target
+
+    def textbook_influence(self, outcome: Floats, m1: Floats | float, m0: Floats | float) -> Floats:
+        """That of the usual cross-fitted score, which takes the normalising constants as fixed."""
+        filled = np.nan_to_num(outcome)
+        residuals = self.treated * (filled - m1) - self.control * (filled - m0)
+        return self.target * (m1 - m0 - self.estimate) + residuals
 
     def on_log_odds(self, treatment: Floats, propensity: Floats, estimand: str) -> Floats:
         """The derivative of the estimate in each unit's log odds of treatment."""
@@ -128,15 +127,9 @@ def difference_in_means(outcome: Floats, treatment: Floats, weights: Floats) -> 
 
 
 def propensity_limits(clip: float, treated_share: float, estimand: str) -> tuple[float, float]:
-    """The range that propensities are clipped to.
-
-    Only an end that the estimand divides by is moved. For an arm with under a tenth of the units
-    the limit shrinks in step, as otherwise a rare treatment would have every unit clipped.
-    """
-    p, q = TILTS[estimand]
-    low = clip * min(1.0, treated_share / _RARE_SHARE) * (1 - p)
-    high = 1 - clip * min(1.0, (1 - treated_share) / _RARE_SHARE) * (1 - q)
-    return low, high
+    """The range that propensities are clipped to. Only an end that is divided by is moved."""
+    (p, q), (low, high) = TILTS[estimand], chance_limits(clip, treated_share)
+    return 0.0 if p else low, 1.0 if q else high
 
 
 def _membership(treatment: Floats, propensity: Floats | None, estimand: str) -> Floats | float:

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.data.columns import column, group_codes, probabilities
+from knockon.data.columns import group_codes, probabilities
 from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, listing
 
@@ -28,6 +28,15 @@ class Design(ABC):
     def clusters(self, sample: Sample) -> Ints | None:
         """Codes of the groups that were assigned together, if there were any."""
         return None
+
+    def applied_to(self, sample: Sample) -> Sample:
+        """The sample with each unit's chance, and the design's clusters unless it has its own."""
+        if not sample.binary_treatment:
+            raise OptionError(
+                f"A design assigns two arms, and {sample.treatment_name!r} has more values."
+            )
+        clusters = self.clusters(sample) if sample.clusters is None else sample.clusters
+        return replace(sample, chance=self.probabilities(sample), clusters=clusters)
 
     def probabilities(self, sample: Sample) -> Floats:
         """Each row's chance of treatment, by simulation unless a design knows better."""
@@ -64,7 +73,7 @@ class Bernoulli(Design):
     def _stated(self, sample: Sample) -> Floats:
         if not isinstance(self.probability, str):
             return np.full(len(sample), float(self.probability))
-        series = column(sample.frame, self.probability, "probability")
+        series = sample.column(self.probability, "probability")
         chance = probabilities(series, "probability")
         impossible = int((chance == 1 - sample.treatment).sum())
         if impossible:
@@ -107,30 +116,31 @@ class ClusterRandomization(Design):
                 raise OptionError("Give strata or a probability, not both: coins ignore strata.")
 
     def clusters(self, sample: Sample) -> Ints:
-        return group_codes(column(sample.frame, self.cluster, "cluster"), "cluster")[0]
+        return group_codes(sample.column(self.cluster, "cluster"), "cluster")[0]
 
     def probabilities(self, sample: Sample) -> Floats:
-        treated, strata = self._by_cluster(sample)
+        treated, strata = self.by_cluster(sample)
         if self.probability is not None:
             return np.full(len(sample), self.probability)
         return _stratum_shares(treated, strata)[self.clusters(sample)]
 
     def sampler(self, sample: Sample) -> Draw:
         clusters, chance = self.clusters(sample), self.probability
-        treated, strata = self._by_cluster(sample)
+        treated, strata = self.by_cluster(sample)
         if chance is not None:
             return lambda generator: (generator.random(len(treated)) < chance)[clusters]
         shuffle = shuffler(treated == 1, strata)
         return lambda generator: shuffle(generator)[clusters]
 
-    def _by_cluster(self, sample: Sample) -> tuple[Floats, Ints]:
+    def by_cluster(self, sample: Sample) -> tuple[Floats, Ints]:
+        """Each cluster's treatment and stratum."""
         clusters = self.clusters(sample)
         first = np.unique(clusters, return_index=True)[1]
         strata = _strata(sample, self.strata)
         for name, values in ((sample.treatment_name, sample.treatment), (self.strata, strata)):
             mixed = values != values[first][clusters]
             if mixed.any():
-                labels = column(sample.frame, self.cluster, "cluster")[mixed].unique()
+                labels = sample.column(self.cluster, "cluster")[mixed].unique()
                 raise DataError(
                     f"Column {name!r} varies within {self.cluster!r} {listing(labels)}, so those "
                     "were not assigned as whole clusters. Check the design."
@@ -185,7 +195,7 @@ def shuffler(treated: Flags, strata: Ints) -> Draw:
 def _strata(sample: Sample, name: str | None) -> Ints:
     if name is None:
         return np.zeros(len(sample), dtype=np.int64)
-    return group_codes(column(sample.frame, name, "strata"), "strata")[0]
+    return group_codes(sample.column(name, "strata"), "strata")[0]
 
 
 def _stratum_shares(treated: Floats, strata: Ints) -> Floats:

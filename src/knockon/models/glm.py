@@ -8,9 +8,13 @@ from scipy import sparse
 from scipy.special import expit
 
 from knockon.arrays import Floats, Ints
+from knockon.data.columns import is_binary
 from knockon.errors import FitError
 
-_COLLINEAR = 1e-10  # the share of a column's variation that earlier columns must leave
+COLLINEAR = 1e-10  # the share of a column's variation that earlier columns must leave
+# Ridge penalties on scaled coefficients: normal priors of sd 7 and sd 1.
+MILD_PENALTY = 0.02  # enough to survive separation
+FIRM_PENALTY = 1.0  # for few events, and for separated classes where other rows will be predicted
 _BLOCK_CELLS = 1 << 17
 _WARM_START_ROWS = 100_000
 _WIDE = 100
@@ -47,6 +51,11 @@ class Glm:
         return design @ (self.inverse_information @ gradient)
 
 
+def suits_logistic(target: Floats) -> bool:
+    """A column of 1 and 0 gets a logistic model, and any other, a proportion too, least squares."""
+    return is_binary(target[~np.isnan(target)])
+
+
 def with_intercept(features: Floats) -> Floats:
     design = np.empty((features.shape[0], features.shape[1] + 1), order="F")
     design[:, 0] = 1
@@ -75,7 +84,7 @@ def fit_glm(
     ridge = np.full(design.shape[1], penalty)
     ridge[0] = 0
     if not logistic:
-        inverse = _invert(gram + np.diag(ridge), kept)
+        inverse = invert(gram + np.diag(ridge), kept)
         coefficients = inverse @ (design.T @ (weights * target))
         # One step of refinement wins back the digits that the normal equations lose.
         residual = weights * (target - design @ coefficients)
@@ -132,7 +141,7 @@ def independent_columns(gram: Floats) -> Ints:
     for position in range(len(gram)):
         earlier = factor[: len(kept), position:]
         remainder = gram[position, position:] - earlier[:, 0] @ earlier
-        if remainder[0] > _COLLINEAR * gram[position, position]:
+        if remainder[0] > COLLINEAR * gram[position, position]:
             factor[len(kept), position:] = remainder / np.sqrt(remainder[0])
             kept.append(position)
     return np.array(kept, dtype=np.int64)
@@ -160,7 +169,7 @@ def _newton(
         information = weighted_gram(design, curvature) + np.diag(ridge)
         step = _solve(information, kept, score[:, None])[:, 0]
         if score @ step < tolerance:
-            return Glm(coefficients + step, _invert(information, kept), logistic=True)
+            return Glm(coefficients + step, invert(information, kept), logistic=True)
         for _ in range(40):
             index = design @ (coefficients + step)
             reached = loss(index, coefficients + step)
@@ -174,7 +183,8 @@ def _newton(
     )
 
 
-def _invert(information: Floats, kept: Ints) -> Floats:
+def invert(information: Floats, kept: Ints) -> Floats:
+    """The inverse in the kept rows and columns, and zero in the others."""
     return _solve(information, kept, np.eye(len(information)))
 
 

@@ -9,12 +9,11 @@ import numpy as np
 from knockon.arrays import Floats
 from knockon.data.covariates import Features
 from knockon.errors import require_choice
-from knockon.models.glm import Glm, fit_glm, leverages
+from knockon.models.glm import MILD_PENALTY, Glm, fit_glm, leverages
 
 Scaling = Callable[[str], tuple[float, float]]  # a column's centre and scale, by its name
 
-PENALTY = 0.02  # a normal prior of sd 7 on each scaled coefficient: enough to survive separation
-_MAX_LEVERAGE = 0.95
+MOST_LEVERAGE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Regression:
         target: Floats,
         *,
         logistic: bool,
-        penalty: float,
+        penalty: float = MILD_PENALTY,
         weights: Floats | None = None,
     ) -> "Regression":
         weights = np.ones(len(target)) if weights is None else weights
@@ -46,7 +45,7 @@ class Regression:
         leverage = (
             self.weights * self.glm.slope(self.fitted) * leverages(self.design.values, self.glm)
         )
-        return self.residual / np.sqrt(1 - np.minimum(leverage, _MAX_LEVERAGE))
+        return self.residual / np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE))
 
     def sensitivity(self, gradient: Floats) -> Floats:
         """How far functions of the coefficients, one to a column, move with each unit's target."""
@@ -54,11 +53,6 @@ class Regression:
 
     def influence(self, gradient: Floats) -> Floats:
         return self.sensitivity(gradient) * self.residual[:, None]
-
-    def strongest(self) -> list[str]:
-        """The columns, by how much they move the linear index."""
-        pull = np.abs(self.glm.coefficients) * self.design.values.std(axis=0)
-        return [self.design.names[position] for position in np.argsort(-pull)]
 
     def coefficients(self, scaling: Scaling) -> dict[str, float]:
         """The coefficients that were kept, with the columns' scaling undone."""

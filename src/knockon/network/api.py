@@ -1,51 +1,21 @@
-"""`aaipw`: doubly robust direct and spillover effects."""
+"""Direct and spillover effects on a network: doubly robust, or from the outcome model alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
-from knockon.arrays import Floats
 from knockon.data.columns import Table
-from knockon.data.covariates import Covariates, Features
-from knockon.data.sample import Sample, Subset
-from knockon.errors import OptionError, OverlapError, require_choice, require_count, require_level
+from knockon.data.sample import ROLES, Sample, Subset
+from knockon.errors import OptionError, require_choice, require_count, require_level
 from knockon.inference.hac import NetworkHAC
-from knockon.models.learners import LINEAR, Model
-from knockon.models.regression import PENALTY, Regression
-from knockon.network.analysis import Analysis
-from knockon.network.dependence import choose_rule
+from knockon.models.choice import Model, parse_models
+from knockon.models.glm import MILD_PENALTY
 from knockon.network.exposure import Exposure, Mapper
-from knockon.network.outcome.contagion import ContagiousOutcome
-from knockon.network.outcome.model import (
-    NoOutcome,
-    Outcome,
-    Prediction,
-    fit_outcome,
-    observed_varying,
-)
+from knockon.network.fitting import DEFAULT_FOLDS, TITLES, BothModels, fit_outcome_alone
 from knockon.network.policies import PolicyChoice, choose_policies
-from knockon.network.propensity.model import (
-    FittedFactor,
-    Propensity,
-    fitted_propensity,
-    known_propensity,
-)
-from knockon.network.propensity.weights import Weighting
-from knockon.network.result import NetworkEffects, network_effects
-from knockon.network.roles import refuse_codes_as_numbers
-from knockon.network.scores import Estimator, Unsupported
+from knockon.network.result import NetworkEffects
 from knockon.network.setting import Setting
-from knockon.network.terms.default import Terms, side_by_side
-from knockon.network.terms.formula import model_terms
-from knockon.results.calls import recorded
-
-TITLES = {
-    "aaipw": "Doubly robust effects on a network",
-    "weighting": "Effects on a network, by weighting alone",
-    "regression": "Effects on a network, by the outcome model alone",
-}
+from knockon.results.calls import picked, recorded
 
 
 @recorded
@@ -63,9 +33,11 @@ def aaipw(
     radius: int = 1,
     spillover_from: str | None = None,
     contagion: bool | Literal["sum", "mean"] = False,
-    outcome_model: Any = LINEAR,
-    treatment_model: Any = LINEAR,
-    folds: int | str = 5,
+    outcome_model: Any = "linear",
+    treatment_model: Any = "linear",
+    folds: int | str = DEFAULT_FOLDS,
+    repeats: int = 1,
+    trees: int = 200,
     draws: int = 5000,
     propensity_feature: bool = True,
     estimator: Literal["aaipw", "weighting", "regression"] = "aaipw",
@@ -75,7 +47,7 @@ def aaipw(
     withhold: bool = True,
     variance: NetworkHAC | Literal["network", "cluster", "independent"] | None = None,
     cluster: str | None = None,
-    subset: "Subset | None" = None,
+    subset: Subset | None = None,
     weights: str | None = None,
     treated: object = None,
     drop_unknown: bool = False,
@@ -100,6 +72,8 @@ def aaipw(
         outcome_model, treatment_model: "linear", "forest", a list of columns, a formula or a
             scikit-learn estimator. The treatment model may also be a known design.
         folds: For cross-fitting a learner: a number, or a column of labels.
+        repeats: How many times to draw the folds. The estimates are averaged.
+        trees: The size of each forest.
         draws: How often to redraw a known design whose probabilities have no closed form.
         propensity_feature: Give the outcome model the treatment model's log odds.
         estimator: Use both models, or one alone.
@@ -113,117 +87,87 @@ def aaipw(
         treated: The value that means treated, where it is not obvious.
         drop_unknown: Leave out ties to ids that are not in the table.
     """
-    require_level(level)
+    given = locals()
     require_choice("estimator", estimator, TITLES)
     require_count("draws", draws, least=100, most=1_000_000)
-    for_outcome = Model.parse(outcome_model, "outcome_model", LINEAR)
-    for_treatment = Model.parse(treatment_model, "treatment_model", LINEAR)
-    if contagion and not (for_outcome.is_linear and exposure in ("count", "full")):
+    for_outcome, for_treatment = parse_models(outcome_model, treatment_model, "linear", trees)
+    if contagion and not (for_outcome.learner.parametric and exposure in ("count", "full")):
         raise OptionError("`contagion` needs a linear outcome model, and count or full exposure.")
     if contagion and estimator == "weighting":
-        raise OptionError(
-            "`contagion` rests on the outcome model, so weighting alone cannot give it."
-        )
-    sample = Sample.from_table(
-        data,
-        outcome=outcome,
-        treatment=treatment,
-        covariates=covariates,
-        treated=treated,
-        unit=unit,
-        cluster=cluster,
-        weights=weights,
-        subset=subset,
+        raise OptionError("`contagion` rests on the outcome model, which weighting alone lacks.")
+    setting, by_cluster = _setting(given), False
+    if (design := for_treatment.design) is not None:
+        by_cluster = design.clusters(setting.sample) is not None
+        setting = replace(setting, sample=design.applied_to(setting.sample))
+    policies, baselines = choose_policies(setting, policy, baseline, by_cluster=by_cluster)
+    models = BothModels(
+        Exposure.choose(setting, exposure, policies + baselines),
+        for_outcome,
+        for_treatment,
+        "extrapolate" if extrapolate else "withhold" if withhold else "ignore",
+        **picked(given, "estimator contagion folds repeats draws propensity_feature"),
+        **picked(given, "normalize cap variance level"),
     )
-    refuse_codes_as_numbers(sample, unit, cluster)
-    setting = Setting.build(
-        sample,
-        network,
-        radius=radius,
-        spillover_from=spillover_from,
-        drop_unknown=drop_unknown,
-        seed=seed,
-        n_jobs=n_jobs,
-    )
-    sample, design = setting.sample, for_treatment.learner
-    assigned = design.clusters(sample) if for_treatment.is_design else None
-    policies, baselines = choose_policies(
-        setting, policy, baseline, by_cluster=assigned is not None
-    )
-    exposed = Exposure.choose(setting, exposure, policies + baselines)
-
-    terms = model_terms(exposed, for_outcome, for_outcome=True)
-    propensity, used = _propensity(exposed, for_treatment, for_outcome, terms, folds, draws)
-    population = sample.weights * (sample.subset & ~propensity.no_overlap)
-    if not population.any():
-        raise OverlapError("No unit of the subset could have had either treatment.")
-    extra = _propensity_columns(setting, propensity) if propensity_feature else None
-    model: Outcome = NoOutcome(Prediction(np.zeros(len(setting))))
-    if estimator != "weighting":
-        model = fit_outcome(exposed, terms, for_outcome, folds, extra)
-    weighting = None
-    if estimator != "regression":
-        weighting = Weighting(exposed, *_with_response(exposed, propensity, terms), cap, normalize)
-
-    clusters = assigned if sample.clusters is None else sample.clusters
-    rule, notes = choose_rule(setting, variance, model.observed.mean, clusters)
-    unsupported: Unsupported = (
-        "extrapolate" if extrapolate else "withhold" if withhold else "ignore"
-    )
-    fitted = Estimator(exposed, model, weighting, rule, population, unsupported)
-    analysis = Analysis.describe(TITLES[estimator], fitted, level, used, notes, propensity)
-    if contagion:
-        rows = sample.weights * sample.observed
-        fitted = replace(
-            fitted, outcome=ContagiousOutcome.fit(exposed, terms, contagion, PENALTY, rows, extra)
-        )
-        analysis = Analysis.describe(
-            analysis.title, fitted, level, used, notes, propensity, analysis
-        )
-    return network_effects(analysis, policies, baselines)
+    return NetworkEffects._describe(models.fit(), policies, baselines)
 
 
-def _propensity(
-    exposure: Exposure,
-    model: Model,
-    outcome: Model,
-    outcome_terms: Terms,
-    folds: int | str,
-    draws: int,
-) -> tuple[Propensity, list[Covariates]]:
-    """The propensity, and the covariates that the two models use."""
-    terms = outcome_terms
-    if model.is_design:
-        return known_propensity(exposure, model.learner, draws), [terms.covariates]
-    if outcome.formula or model.formula or outcome.columns != model.columns:
-        terms = model_terms(exposure, model, for_outcome=False)
-    used = [outcome_terms.covariates, terms.covariates]
-    return fitted_propensity(exposure, terms, model, folds), used
+@recorded
+def auto_g(
+    data: Table,
+    network: Any,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: str | Iterable[str],
+    unit: str,
+    policy: PolicyChoice = None,
+    baseline: PolicyChoice = None,
+    radius: int = 1,
+    spillover_from: str | None = None,
+    contagion: bool | Literal["sum", "mean"] = True,
+    outcome_model: Any = "linear",
+    coding: bool | str = False,
+    covariate_model: bool = False,
+    coefficients: Mapping[str, float] | None = None,
+    penalty: float = MILD_PENALTY,
+    variance: NetworkHAC | Literal["network", "cluster", "independent"] | None = None,
+    cluster: str | None = None,
+    subset: Subset | None = None,
+    weights: str | None = None,
+    treated: object = None,
+    drop_unknown: bool = False,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> NetworkEffects:
+    """Estimate whole-network effects by simulating a fitted outcome model under each policy.
+
+    It is more precise than `aaipw`, and right only if that model is. Arguments that the two share
+    mean the same.
+
+    Args:
+        contagion: How neighbours' outcomes enter: True divides each by the root of both degrees;
+            "sum" and "mean" are plain; False leaves them out.
+        outcome_model: "linear", a list of columns or a formula.
+        coding: Fit on units that are not tied to each other: True, or a yes/no column of them.
+        covariate_model: Average over an auto-model of the covariates, not the observed values.
+        coefficients: Values to use in place of the fitted ones, named as in `.coefficients()`.
+        penalty: The ridge penalty on scaled coefficients; 0 turns it off.
+    """
+    given, model = locals(), Model.parse(outcome_model, "outcome_model", "linear")
+    if not model.learner.parametric:
+        raise OptionError("auto_g needs a linear outcome model. For a learner, use ko.aaipw.")
+    if not penalty >= 0:
+        raise OptionError(f"`penalty` must be zero or more, not {penalty}.")
+    setting = _setting(given)
+    policies, baselines = choose_policies(setting, policy, baseline)
+    exposure = Exposure.choose(setting, "count", policies + baselines)
+    options = picked(given, "contagion coding covariate_model coefficients penalty variance level")
+    analysis = fit_outcome_alone(exposure, model, **options)
+    return NetworkEffects._describe(analysis, policies, baselines)
 
 
-def _propensity_columns(setting: Setting, propensity: Propensity) -> Features | None:
-    """Free if the outcome model is right, and they remove much of the bias if it is wrong."""
-    if propensity.fields is None:
-        return None
-    fields = propensity.fields - propensity.fields.mean()
-    columns = {
-        "treatment log odds": fields,
-        "neighbour_sum(treatment log odds)": setting.rings[0] @ fields,
-    }
-    return Features.stack(columns, len(setting))
-
-
-def _with_response(
-    exposure: Exposure, propensity: Propensity, terms: Terms
-) -> tuple[Floats, tuple[FittedFactor, ...]]:
-    """Join the chance of having an outcome to that of the exposure."""
-    observed, factors = exposure.setting.sample.observed, tuple(propensity.factors.values())
-    if observed.all():
-        return propensity.log_probability, factors
-    design = side_by_side(terms.fixed, observed_varying(exposure, terms))
-    response = Regression.fit(design, observed.astype(float), logistic=True, penalty=PENALTY)
-    log_response = np.log(response.fitted, out=np.full(len(observed), np.inf), where=observed)
-    return propensity.log_probability + log_response, (
-        *factors,
-        FittedFactor(response, response.residual),
-    )
+def _setting(given: dict[str, Any]) -> Setting:
+    require_level(given["level"])
+    options = picked(given, "network radius spillover_from drop_unknown seed n_jobs")
+    return Setting.build(Sample.from_table(**picked(given, ROLES)), **options)

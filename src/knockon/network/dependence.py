@@ -65,14 +65,15 @@ def search_cost(setting: Setting, reach: int) -> float:
 
 
 def choose_rule(
-    setting: Setting, variance: Any, fitted: Floats, clusters: Ints | None
+    setting: Setting, variance: Any, fitted: Floats
 ) -> tuple[NetworkRule, tuple[str, ...]]:
     """The rule asked for, or by default one widened until residuals are no longer correlated."""
+    clusters = setting.sample.clusters
     if not isinstance(variance, NetworkHAC | None):
         require_choice("variance", variance, ("network", "cluster", "independent"))
     if variance == "cluster" and clusters is None:
         raise OptionError("A cluster variance needs `cluster`, the column of clusters.")
-    if variance == "independent" and setting.sample.clusters is not None:
+    if variance == "independent" and setting.sample.cluster_name is not None:
         raise OptionError("An independent variance would ignore `cluster`. Give one or the other.")
     local = NetworkHAC(bandwidth=0 if variance in ("cluster", "independent") else None)
     rule = (variance if isinstance(variance, NetworkHAC) else local).on(

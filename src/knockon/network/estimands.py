@@ -32,7 +32,8 @@ class Arm:
     def label(self, exposure: Exposure) -> str:
         if exposure.levels is not None and self.policy.level is not None:
             return f"{OWN[self.own]}, neighbours {exposure.levels.names[self.policy.level]}"
-        return f"{OWN[self.own]}{' by the policy' * self.by_chance}, others at {self.policy}"
+        how = " by the policy" if self.by_chance else ""
+        return f"{OWN[self.own]}{how}, others at {self.policy}"
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from scipy.special import gammaln
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.network import compact, with_values
 from knockon.errors import OptionError, require_choice
+from knockon.inference.variance import ratio
 from knockon.network.policies import Policy
-from knockon.network.setting import Setting, per_neighbour
+from knockon.network.setting import Setting
 
 MAX_CLASSES = 8  # with more kinds of neighbour, counting within kinds gains nothing
 MAX_LEVELS = 20
@@ -34,7 +35,7 @@ class Threshold:
 
     def __call__(self, treated: Ints, degree: Ints) -> pd.Categorical:
         names = [f"under {self.share:.0%} treated", f"{self.share:.0%} or more treated"]
-        above = per_neighbour(treated, degree) >= self.share
+        above = ratio(treated, degree) >= self.share
         return pd.Categorical.from_codes(above.astype(int), names)
 
 
@@ -118,7 +119,8 @@ class Exposure:
         if self.whole_vector:
             return "which neighbours are treated"
         kinds = self.classes.max() + 1
-        return "the number of treated neighbours" + f" of each of {kinds} kinds" * bool(kinds > 1)
+        within = f" of each of {kinds} kinds" if kinds > 1 else ""
+        return f"the number of treated neighbours{within}"
 
     def treated(self, assignments: Floats) -> Floats:
         """Each ring's treated total, on the last axis, for one assignment or a column of each."""

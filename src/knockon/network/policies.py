@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from knockon.arrays import Floats
-from knockon.data.columns import column, probabilities
+from knockon.data.columns import probabilities
 from knockon.errors import OptionError, require_count
 from knockon.network.setting import Setting
 
@@ -62,7 +62,7 @@ def _parse(setting: Setting, choice: PolicyChoice, option: str) -> list[Policy]:
     policies = []
     for value in values:
         if isinstance(value, str) and (value in setting.sample.frame or not value.endswith("%")):
-            series = column(setting.sample.frame, value, option)
+            series = setting.sample.column(value, option)
             policies.append(Policy(value, probabilities(series, option)))
         elif isinstance(value, Real) and 0 <= float(value) <= 1:
             policies.append(Policy(float(value)))

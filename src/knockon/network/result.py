@@ -1,77 +1,96 @@
 """The result of a network estimator, which can answer further questions without refitting."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
+from knockon.arrays import Floats
 from knockon.errors import OptionError, require_choice
-from knockon.network import diagnostics
-from knockon.network import wording as summary
-from knockon.network.analysis import Analysis, tabulate
-from knockon.network.estimands import meanings
+from knockon.inference.status import SOUND, WITHHELD
+from knockon.network import wording
+from knockon.network.diagnostics import CAPTIONS, network_diagnostics
+from knockon.network.estimands import Arm, meanings
 from knockon.network.outcome.model import NoOutcome, Prediction
 from knockon.network.policies import Policy, PolicyChoice, choose_policies
-from knockon.results.effects import SOUND, WITHHELD, Effects
+from knockon.network.scorer import Analysis, NetworkScorer
+from knockon.results import plots
+from knockon.results.effects import Diagnostic
+from knockon.results.subgroups import Subgroups
+from knockon.results.tabulation import Tabulation, tabulate
+from knockon.results.weighted import WeightedEffects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class NetworkEffects(Effects):
+class NetworkEffects(WeightedEffects):
     """Effects on a network. With contagion, `within_radius` holds the estimates without it."""
 
     within_radius: "NetworkEffects | None"
-    _analysis: Analysis
-    _policies: tuple[list[Policy], list[Policy]]
+    _scorer: NetworkScorer
     _support: pd.DataFrame
-    _groups: str | None
+
+    @classmethod
+    def _describe(cls, analysis: Analysis, policies: list[Policy], baselines: list[Policy]) -> Self:
+        scorer, nearby = NetworkScorer.of(analysis, policies, baselines), analysis.within_radius
+        (found, support), facts = _tabulate(scorer, None), dict(analysis.facts)
+        errors = [scored.details.simulation_error for _, scored in found.batches if scored.details]
+        if error := max(errors, default=0):
+            facts["Monte Carlo error"] = f"at most {error:.1e}; chains converged"
+        return cls._of(
+            scorer,
+            analysis.title,
+            found=found,
+            facts=facts,
+            meanings=meanings(analysis.estimator.exposure, policies, baselines, analysis.contagion),
+            notes=(*wording.weight_notes(found.table, support), *analysis.notes),
+            assumptions=tuple(wording.assumptions(analysis.estimator, analysis.contagion)),
+            headline=_headline(found.table),
+            within_radius=nearby and cls._describe(nearby, policies, baselines),
+            _support=support,
+        )
 
     @property
     def policies(self) -> dict[str, list[float | str]]:
         """The chances, or their columns, that were taken as "policy" and as "baseline"."""
-        policy, baseline = ([chosen.label for chosen in side] for side in self._policies)
-        return {"policy": policy, "baseline": baseline}
+        sides = {"policy": self._scorer.policies, "baseline": self._scorer.baselines}
+        return {name: [chosen.label for chosen in side] for name, side in sides.items()}
 
-    def at(self, policy: PolicyChoice, baseline: PolicyChoice = None) -> "NetworkEffects":
+    def at(self, policy: PolicyChoice, baseline: PolicyChoice = None) -> Self:
         """The effects of other policies, against this fit's baseline unless another is given."""
-        setting = self._analysis.estimator.exposure.setting
-        policies, baselines = choose_policies(setting, policy, baseline)
-        baselines = self._policies[1] if baseline is None else baselines
-        effects = network_effects(self._analysis, policies, baselines, self._groups)
-        return replace(effects, call=self.call.then("at", policy, baseline))
+        analysis = self._scorer.analysis
+        policies, baselines = choose_policies(analysis.estimator.exposure.setting, policy, baseline)
+        baselines = self._scorer.baselines if baseline is None else baselines
+        effects = self._describe(analysis, policies, baselines)
+        effects = effects if self._groups is None else effects._split(self._groups)
+        return replace(effects, call=self.call.then("at", policy, baseline=baseline))
 
-    def curve(self, baseline: float | None = None) -> "NetworkEffects":
+    def curve(self, baseline: float | None = None) -> Self:
         """The effects of every policy from 0 to 1 in steps of 0.05. Its plot shows the curves."""
-        effects = self.at(summary.POLICY_GRID.tolist(), baseline)
-        return replace(
-            effects, title="Effects across policies", call=self.call.then("curve", baseline)
-        )
-
-    def by(self, name: str) -> "NetworkEffects":
-        """The effects averaged over each value of a column."""
-        effects = network_effects(self._analysis, *self._policies, groups=name)
-        return replace(effects, call=self.call.then("by", name))
+        effects = self.at(wording.POLICY_GRID.tolist(), baseline)
+        call = self.call.then("curve", baseline=baseline)
+        return replace(effects, title="Effects across policies", call=call)
 
     def parts(self) -> pd.DataFrame:
         """The tidy table by both models, by the weights alone and by the outcome model alone."""
-        estimator = self._analysis.estimator
-        if estimator.weighting is None or isinstance(estimator.outcome, NoOutcome):
+        scorer, analysis = self._scorer, self._scorer.analysis
+        if analysis.estimator.weighting is None or isinstance(
+            analysis.estimator.outcome, NoOutcome
+        ):
             raise OptionError("Only a doubly robust fit has parts to compare.")
-        nothing = NoOutcome(Prediction(np.zeros(len(estimator.population))))
-        estimators = {
-            "aaipw": estimator,
-            "weighting": replace(estimator, outcome=nothing),
-            "regression": replace(estimator, weighting=None),
+        nothing = NoOutcome(Prediction(np.zeros(len(self.sample))))
+        parts = {
+            "aaipw": analysis.estimators,
+            "weighting": [replace(each, outcome=nothing) for each in analysis.estimators],
+            "regression": [replace(each, weighting=None) for each in analysis.estimators],
         }
-        asked = *self._policies, self._groups
-        tables = {
-            name: tabulate(replace(self._analysis, estimator=part), *asked)[0]
-            for name, part in estimators.items()
-        }
-        return pd.concat(tables, names=["estimator", None]).reset_index(0).reset_index(drop=True)
+        analyses = (replace(analysis, estimators=part) for part in parts.values())
+        tables = [tabulate(replace(scorer, analysis=each), self._groups).table for each in analyses]
+        stacked = pd.concat(tables, keys=list(parts), names=["estimator", None])
+        return stacked.reset_index(0).reset_index(drop=True)
 
     def support(self) -> pd.DataFrame:
         """For each arm: its effective units, its mean weight and the weights capped."""
@@ -79,19 +98,13 @@ class NetworkEffects(Effects):
 
     def coefficients(self, model: str = "outcome") -> pd.Series:
         """A linear model's coefficients: in your units for a formula, else on scaled covariates."""
-        require_choice("model", model, self._analysis.coefficients)
-        return pd.Series(self._analysis.coefficients[model], name=model)
-
-    def diagnostic(self, kind: str) -> pd.DataFrame:
-        """The numbers behind a diagnostic plot."""
-        return diagnostics.table(kind, self._analysis.estimator, *(p[0] for p in self._policies))
+        require_choice("model", model, self._scorer.analysis.coefficients)
+        return pd.Series(self._scorer.analysis.coefficients[model], name=model)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = super().tables()
-        if self.within_radius is not None:
-            tables["Within the radius, without contagion"] = self.within_radius.tables()[
-                "Estimates"
-            ]
+        if (nearby := self.within_radius) is not None:
+            tables["Within the radius, without contagion"] = nearby.tables()["Estimates"]
         if len(self._support):
             shown = self._support.drop(columns="supported").astype(object)
             shown["effective_units"] = shown["effective_units"].map("{:,.0f}".format)
@@ -99,59 +112,54 @@ class NetworkEffects(Effects):
             tables["Weights"] = shown.rename(columns=lambda name: name.replace("_", " ")).map(str)
         return tables
 
-    def plot(self, kind: str | None = None) -> "Figure":
-        """The estimates, as curves if there are many policies; or a diagnostic plot.
-
-        The kinds are "weights", "overlap", "balance", "dependence" and "bandwidth".
-        """
-        from knockon.results.plots import network as plots
-
-        if kind is not None:
-            table = self.diagnostic(kind)
-            return plots.DIAGNOSTICS[kind](table)
-        policies, baselines = self._policies
-        scalars = all(policy.by_unit is None for policy in policies)
-        if len(policies) > 3 and scalars and len(baselines) == 1 and "group" not in self._table:
-            return plots.plot_curves(self._table, self.outcome_name, str(baselines[0]))
-        return super().plot()
-
     def figures(self) -> dict[str, "Figure"]:
-        figures = {"Estimates": self.plot()}
-        if len(self._policies[0]) == 1 and "group" not in self._table:
-            for kind in diagnostics.available(self._analysis.estimator):
-                figures[diagnostics.CAPTIONS[kind]] = self.plot(kind)
-        return figures
+        single = len(self._scorer.policies) == 1 and self._groups is None
+        kinds = [kind for kind in CAPTIONS if single and kind in self._diagnostics()]
+        return {"Estimates": self.plot(), **{CAPTIONS[kind]: self.plot(kind) for kind in kinds}}
+
+    def _plot(self) -> "Figure":
+        policies, baselines = self._scorer.policies, self._scorer.baselines
+        scalars = all(policy.by_unit is None for policy in policies)
+        if len(policies) > 3 and scalars and len(baselines) == 1 and self._groups is None:
+            return plots.network.plot_curves(self._table, self.outcome_name, str(baselines[0]))
+        return super()._plot()
+
+    def _diagnostics(self) -> dict[str, Diagnostic]:
+        scorer, population = self._scorer, self._scorer.weights_on(self._scorer.population)
+        asked = scorer.analysis.estimator, population, scorer.policies[0], scorer.baselines[0]
+        shared = {
+            kind: found for kind, found in super()._diagnostics().items() if kind != "weights"
+        }
+        return shared | network_diagnostics(*asked)
+
+    def _compared_weights(self) -> dict[str, tuple[Floats, Floats]]:
+        policy, baseline = self._scorer.policies[0], self._scorer.baselines[0]
+        arms = Arm(1, policy), Arm(0, policy), Arm(0, baseline)
+        treated, untreated, reference = map(self._scorer.arm_weights, arms)
+        sides = {"direct": (treated, untreated), "spillover": (untreated, reference)}
+        sides["total"] = treated, reference
+        return {term: pair for term, pair in sides.items() if all(map(np.any, pair))}
+
+    def _split(self, groups: Subgroups, found: Tabulation | None = None) -> Self:
+        found, support = _tabulate(self._scorer, groups)
+        split, nearby = super()._split(groups, found), self.within_radius
+        notes = tuple(dict.fromkeys([*split.notes, *wording.weight_notes(found.table, support)]))
+        nearby = None if nearby is None else nearby._split(groups)
+        return replace(split, notes=notes, _support=support, within_radius=nearby)
 
 
-def network_effects(
-    analysis: Analysis, policies: list[Policy], baselines: list[Policy], groups: str | None = None
-) -> NetworkEffects:
-    estimator, nearby = analysis.estimator, analysis.within_radius
-    table, support, simulation_error = tabulate(analysis, policies, baselines, groups)
-    facts, notes = dict(analysis.facts), [*summary.support_notes(table, support)]
-    unsound = table["status"] != SOUND
+def _tabulate(scorer: NetworkScorer, groups: Subgroups | None) -> tuple[Tabulation, pd.DataFrame]:
+    """The table, whose reasons say which policies would do, and the support of each arm."""
+    found, arms = tabulate(scorer, groups), {}
+    for label, scored in found.batches:
+        for row in scored.details.arms if scored.details else ():
+            arms[label, row["arm"]] = row if groups is None else {"group": label, **row}
+    support, unsound = pd.DataFrame(arms.values()), found.table["status"] != SOUND
     if len(support) and not support["supported"].all() and unsound.any():
-        reach = summary.supported_policies(estimator)
-        notes.append(f"On a grid of 0.05{' and over all groups' * (groups is not None)}, {reach}.")
-        table.loc[unsound, "reason"] += f"; overall, {reach}"
-    if simulation_error:
-        facts["Monte Carlo error"] = f"at most {simulation_error:.1e}; chains converged"
-    return NetworkEffects(
-        title=analysis.title if groups is None else f"Effects by {groups}",
-        facts=facts,
-        meanings=meanings(estimator.exposure, policies, baselines, analysis.contagion),
-        notes=(*notes, *analysis.notes),
-        assumptions=analysis.assumptions,
-        _table=table,
-        level=analysis.level,
-        outcome_name=estimator.exposure.setting.sample.outcome_name,
-        headline=_headline(table),
-        within_radius=network_effects(nearby, policies, baselines, groups) if nearby else None,
-        _analysis=analysis,
-        _policies=(policies, baselines),
-        _support=support,
-        _groups=groups,
-    )
+        population = scorer.weights_on(scorer.population)
+        reach = wording.supported_policies(scorer.analysis.estimator, population)
+        found.table.loc[unsound, "reason"] += f"; overall, {reach}"
+    return found, support
 
 
 def _headline(table: pd.DataFrame) -> tuple[str, ...]:

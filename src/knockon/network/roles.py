@@ -1,30 +1,17 @@
-"""Refusing columns whose role would give a confident wrong answer."""
+"""Refusing a covariate that restates the neighbours' treatment."""
 
 import numpy as np
 
 from knockon.arrays import Floats
 from knockon.data.covariates import Covariates
-from knockon.data.sample import Sample
 from knockon.errors import OptionError
-from knockon.network.setting import Setting, per_neighbour
+from knockon.inference.variance import ratio
+from knockon.network.setting import Setting
 
 _ROWS_COMPARED = 20_000
 _FEWEST_COMPARED = 30  # fewer can agree by chance
 _EXACT = 1 - 1e-9
 _ROUNDED = 0.999
-
-
-def refuse_codes_as_numbers(sample: Sample, unit: str, cluster: str | None) -> None:
-    """Ids would be fitted as a straight line, which adjusts for nothing that was meant."""
-    for coding, values in zip(sample.covariates.codings, sample.covariates.values.T, strict=True):
-        if coding.name == unit:
-            raise OptionError(f"Column {unit!r} holds the ids, so it cannot be a covariate.")
-        if coding.name == cluster and coding.levels is None and len(np.unique(values)) > 2:
-            raise OptionError(
-                f"Column {cluster!r} names the clusters, but as a covariate its codes would be "
-                "fitted as amounts. Make it `categorical` to compare within clusters, or leave it "
-                "out of the covariates."
-            )
 
 
 def refuse_exposure_as_covariate(setting: Setting, covariates: Covariates) -> None:
@@ -34,7 +21,7 @@ def refuse_exposure_as_covariate(setting: Setting, covariates: Covariates) -> No
     tied = np.flatnonzero(setting.ring_sizes[:, 0])
     rows = tied[:: -(-len(tied) // _ROWS_COMPARED)]
     count = (setting.rings[0] @ setting.sent)[rows]
-    share = per_neighbour(count, setting.ring_sizes[rows, 0])
+    share = ratio(count, setting.ring_sizes[rows, 0])
     # Among hubs the count follows the degree closely, so only an exact match tells.
     exposures = {
         "the number of treated neighbours": (count, _EXACT),

@@ -1,6 +1,7 @@
 """A sample placed on its network: who can reach whom, and with what treatment."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -8,14 +9,29 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.data.columns import column, indicator
-from knockon.data.network import Network, as_network, compact, pattern, with_values
+from knockon.data.columns import indicator
+from knockon.data.network import Network, compact, pattern, with_values
 from knockon.data.sample import Sample
 from knockon.errors import DataError, LimitError, OptionError, require_count
 from knockon.parallel import worker_count
 
 MAX_RADIUS = 5
 MAX_REACH = 200_000_000  # pairs of a unit and another within its radius
+
+
+class Stream(IntEnum):
+    """Each use of random numbers has its own stream of the one seed."""
+
+    SIGNATURES = 0
+    DESIGN_DRAWS = 1
+    FOLDS = 2
+    POLICY_DRAWS = 3
+    OBSERVED_CHAINS = 4
+    POLICY_CHAINS = 5
+    BURN_IN = 6
+    COVARIATE_DRAWS = 7
+    OVERLAP_PLOT = 8
+    CODING_SET = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +60,15 @@ class Setting:
         require_count("radius", radius, most=MAX_RADIUS)
         require_count("seed", seed, least=0)
         worker_count(n_jobs)
-        if sample.ids is None:
-            raise OptionError("`unit` must name the column of ids that the network uses.")
-        if not sample.weights[sample.subset].any():
-            raise DataError("Every unit of the `subset` has a weight of zero.")
         if spillover_from == sample.outcome_name:
             raise OptionError("`spillover_from` is the outcome. To let it spread, use `contagion`.")
-        if not sample.ids.is_monotonic_increasing:
-            sample = sample.take(sample.canonical_order())
-        network = as_network(network).aligned(sample.ids, drop_unknown=drop_unknown)
+        sample = sample.sorted_by_id()
+        network = sample.network(network, drop_unknown)
         if network.tie_count == 0:
             raise DataError("The network has no ties. Without any, use ko.aipw.")
         sent, sent_name = sample.treatment, spillover_from or sample.treatment_name
         if sent_name != sample.treatment_name:
-            sent = indicator(column(sample.frame, sent_name, "spillover_from"), "spillover_from")
+            sent = indicator(sample.column(sent_name, "spillover_from"), "spillover_from")
             if sent.min() == sent.max():
                 raise DataError(f"Column {sent_name!r} (spillover_from) never varies.")
         neighbours = _unit_mean(network.adjacency)
@@ -89,13 +100,8 @@ class Setting:
         """The total weight of each ring, with a column for each."""
         return np.column_stack([ring.sum(axis=1) for ring in self.rings])
 
-    def generator(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *stream])
-
-
-def per_neighbour(totals: Floats, sizes: Floats) -> Floats:
-    """Means from totals, and 0 for a unit with no neighbour."""
-    return totals / np.where(sizes > 0, sizes, 1)
+    def generator(self, stream: Stream, *parts: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream, *parts])
 
 
 def _unit_mean(matrix: sparse.csr_array) -> sparse.csr_array:

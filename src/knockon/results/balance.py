@@ -1,4 +1,4 @@
-"""How alike the arms are once an estimator's outcome weights are applied to their covariates."""
+"""`balance`: the covariates under the weights of one or more fits, as a result of its own."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats
 from knockon.data.columns import as_names
-from knockon.data.covariates import MISSING, Covariates
-from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, listing
-from knockon.inference.variance import effective_size
+from knockon.inference.balance import (
+    MOST_SHOWN,
+    UNADJUSTED,
+    balance_tables,
+    least_balanced,
+    widened,
+)
+from knockon.results import plots
 from knockon.results.base import Result
 from knockon.results.calls import recorded
-from knockon.results.effects import WeightedEffects
+from knockon.results.weighted import WeightedEffects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-UNADJUSTED = "Unadjusted"
-_MOST_SHOWN = 30
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -43,15 +44,15 @@ class Balance(Result):
     @property
     def finding(self) -> str:
         phrases = []
-        for method, gaps in self._wide("std_difference").abs().items():
+        for method, gaps in widened(self._table, "std_difference").abs().items():
             failing = gaps[gaps > self.threshold].sort_values(ascending=False)
             worst = f", worst {failing.index[0]} at {failing.iloc[0]:.2f}" if len(failing) else ""
             phrases.append(f"{method}, {len(failing) or 'none'}{worst}")
         return f"Standardised differences above {self.threshold:g}: {'; '.join(phrases)}."
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        shown = self._shown()
-        ratios = self._wide("variance_ratio").loc[shown.index].dropna(how="all")
+        shown = least_balanced(self._table)
+        ratios = widened(self._table, "variance_ratio").loc[shown.index].dropna(how="all")
         sizes = self._sizes.pivot(index="arm", columns="method", values="effective_size")
         tables = {
             "Standardised differences, treated less untreated": _text(shown, "z.3f"),
@@ -62,18 +63,7 @@ class Balance(Result):
 
     def plot(self) -> "Figure":
         """The love plot."""
-        from knockon.results.plots.balance import plot_balance
-
-        return plot_balance(self._shown(), self.threshold, self._table["covariate"].nunique())
-
-    def _wide(self, values: str) -> pd.DataFrame:
-        table = self._table
-        wide = table.pivot(index="covariate", columns="method", values=values)
-        return wide.loc[table["covariate"].unique(), table["method"].unique()]
-
-    def _shown(self) -> pd.DataFrame:
-        wide = self._wide("std_difference")
-        return wide[wide.abs().max(axis=1).rank(ascending=False, method="first") <= _MOST_SHOWN]
+        return plots.balance.plot_balance(self._table, self.threshold)
 
 
 @recorded
@@ -92,27 +82,9 @@ def balance(
         threshold: The standardised difference beyond which a covariate counts as unbalanced.
     """
     _check(fits, threshold)
-    names = as_names(covariates) or as_names(n for fit in fits for n in fit.sample.covariates.names)
-    if not names:
-        raise OptionError("These fits name no covariates. Give the columns in `covariates`.")
-    mixed = len({fit.estimand for fit in fits}) > 1
-    baselines, adjusted = {}, {}
-    for label, fit in zip(_labels(fits, labels, mixed), fits, strict=True):
-        sample = fit.sample
-        coded = Covariates.from_frame(sample.frame, names)
-        baseline = UNADJUSTED + f" ({fit.estimand})" * mixed
-        if baseline not in baselines:
-            baselines[baseline] = _compare(
-                sample, coded, sample.weights * sample.subset, fit.estimand
-            )
-        signed = fit.unit_weights * (2 * sample.treatment - 1)
-        adjusted[label] = _compare(sample, coded, signed, fit.estimand)
-    table, sizes = (
-        pd.concat(
-            {label: pair[part] for label, pair in (baselines | adjusted).items()}, names=["method"]
-        ).reset_index()
-        for part in (0, 1)
-    )
+    labelled = zip(_labels(fits, labels), fits, strict=True)
+    compared = [fit._compared(label) for label, fit in labelled]
+    table, sizes = balance_tables(compared, as_names(covariates))
     return Balance(
         title="Covariate balance",
         meanings={
@@ -132,7 +104,7 @@ def _check(fits: Sequence[WeightedEffects], threshold: float) -> None:
         given = listing(type(fit).__name__ for fit in fits) or "none"
         raise OptionError(
             "balance takes one or more results that have outcome weights, such as those of aipw, "
-            f"ipw, matching or causal_forest. It was given {given}."
+            f"aaipw, matching or causal_forest. It was given {given}."
         )
     if not all(fit.sample.binary_treatment for fit in fits):
         raise DataError("Balance compares two arms, and this treatment has more than two values.")
@@ -143,85 +115,19 @@ def _check(fits: Sequence[WeightedEffects], threshold: float) -> None:
         raise OptionError(f"threshold must be above 0, not {threshold!r}.")
 
 
-def _labels(fits: Sequence[WeightedEffects], given: Sequence[str] | None, mixed: bool) -> list[str]:
+def _labels(fits: Sequence[WeightedEffects], given: Sequence[str] | None) -> list[str]:
     if given is not None:
         labels = as_names(given)
         if len(labels) != len(fits) or any(str(name).startswith(UNADJUSTED) for name in labels):
             raise OptionError(f"labels needs {len(fits)} different names, none {UNADJUSTED!r}.")
         return labels
     seen: Counter[str] = Counter()
-    labels = []
+    labels, mixed = [], len({fit.estimand for fit in fits}) > 1
     for fit in fits:
-        name = fit.method + f" ({fit.estimand})" * mixed
+        name = f"{fit.method} ({fit.estimand})" if mixed else fit.method
         seen[name] += 1
         labels.append(name if seen[name] == 1 else f"{name} {seen[name]}")
     return labels
-
-
-def _compare(
-    sample: Sample, covariates: Covariates, weights: Floats, estimand: str
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    arms = {"treated": sample.treatment, "untreated": 1 - sample.treatment}
-    treated, control = (_moments(covariates, weights * arm) for arm in arms.values())
-    raw = [_moments(covariates, arm * sample.subset)["variance"] for arm in arms.values()]
-    pooled = (raw[0] + raw[1]) / 2
-    own = {"att": raw[0], "atc": raw[1]}.get(estimand, pooled)
-    # A covariate that is constant in the arm of reference still has a scale in the other.
-    scale = np.sqrt(own.where(own > 0, pooled))
-    gap = treated["mean"] - control["mean"]
-    measurable = ~treated["binary"] & (treated["variance"] >= 0) & (control["variance"] > 0)
-    table = pd.DataFrame(
-        {
-            "treated_mean": treated["mean"],
-            "untreated_mean": control["mean"],
-            "std_difference": (gap / scale).where(
-                gap.abs() > 1e-12 * control["mean"].abs(), 0 * gap
-            ),
-            "variance_ratio": (treated["variance"] / control["variance"]).where(measurable),
-        }
-    )
-    parts = [weights * arm for arm in arms.values()]
-    sizes = pd.DataFrame(
-        {
-            "effective_size": [effective_size(part) for part in parts],
-            "weight_sum": [part.sum() for part in parts],
-            "negative_share": [np.abs(part[part < 0]).sum() / np.abs(part).sum() for part in parts],
-        },
-        index=pd.Index(list(arms), name="arm"),
-    )
-    return table, sizes
-
-
-def _moments(covariates: Covariates, weights: Floats) -> pd.DataFrame:
-    """The weighted mean and variance of each number, of each level, and of being missing."""
-    weights, rows = weights / weights.sum(), {}
-
-    def share(value: float) -> tuple[float, float, bool]:
-        return value, value * (1 - value), True
-
-    for coding, values in zip(covariates.codings, covariates.values.T, strict=True):
-        present = ~np.isnan(values) if coding.has_missing else slice(None)
-        if coding.levels is None:
-            rows[str(coding.name)] = _number(values[present], weights[present])
-        else:
-            totals = np.bincount(values[present].astype(int), weights[present], len(coding.levels))
-            for level, total in zip(coding.levels, totals, strict=True):
-                rows[f"{coding.name}: {level}"] = share(total)
-        if coding.has_missing:
-            rows[f"{coding.name}: {MISSING}"] = share(weights @ np.isnan(values))
-    index = pd.Index(list(rows), name="covariate")
-    return pd.DataFrame(list(rows.values()), index, ["mean", "variance", "binary"])
-
-
-def _number(values: Floats, weights: Floats) -> tuple[float, float, bool]:
-    low, high = values.min(), values.max()
-    binary = bool(((values == low) | (values == high)).all())
-    if weights.sum() == 0:
-        return np.nan, np.nan, binary
-    weights = weights / weights.sum()
-    mean = low + weights @ (values - low)
-    freedom = 1 if binary else 1 - weights @ weights
-    return mean, weights @ (values - mean) ** 2 / freedom if freedom > 0 else np.nan, binary
 
 
 def _text(table: pd.DataFrame, form: str) -> pd.DataFrame:
@@ -231,8 +137,8 @@ def _text(table: pd.DataFrame, form: str) -> pd.DataFrame:
 
 def _notes(table: pd.DataFrame, sizes: pd.DataFrame) -> tuple[str, ...]:
     notes = []
-    if (count := table["covariate"].nunique()) > _MOST_SHOWN:
-        notes.append(f"The {_MOST_SHOWN} least balanced of {count:,} are shown. tidy() has all.")
+    if (count := table["covariate"].nunique()) > MOST_SHOWN:
+        notes.append(f"The {MOST_SHOWN} least balanced of {count:,} are shown. tidy() has all.")
     for method, negative in sizes.groupby("method", sort=False)["negative_share"].max().items():
         if negative > 0.01:
             notes.append(

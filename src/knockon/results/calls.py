@@ -21,7 +21,9 @@ class Call:
 
     def then(self, method: str, *arguments: object, **keywords: object) -> "Call":
         """The call of a method on this call's result."""
-        parts = [*map(repr, arguments), *(f"{name}={value!r}" for name, value in keywords.items())]
+        given = {name: value for name, value in keywords.items() if value is not None}
+        parts = [_spell("values", value) for value in arguments]
+        parts += [f"{name}={_spell(name, value)}" for name, value in given.items()]
         return replace(self, text=f"{self.text}.{method}({', '.join(parts)})")
 
 
@@ -57,6 +59,11 @@ def recorded(function: Callable[P, R]) -> Callable[P, R]:
         return replace(result, call=call)
 
     return run
+
+
+def picked(given: dict[str, Any], names: str) -> dict[str, Any]:
+    """Some of a function's arguments, to pass on under the same names."""
+    return {name: given[name] for name in names.split()}
 
 
 def _spell(name: str, value: object) -> str:

@@ -1,22 +1,20 @@
 """Sensitivity of an estimate to confounders that were not measured."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats
-from knockon.average.bounds import Leverage, measure_leverage
-from knockon.average.nuisances import Analysis
-from knockon.average.result import ModelledEffects
-from knockon.average.scores import AIPW, PARTIAL
 from knockon.data.columns import as_names
-from knockon.errors import OptionError, require_level, suggestion
-from knockon.models.learners import Model
+from knockon.errors import OptionError, require_level
+from knockon.inference.bounds import BiasBound
+from knockon.results import plots
 from knockon.results.base import Result, format_number
 from knockon.results.calls import recorded
+from knockon.results.weighted import WeightedEffects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Sensitivity(Result):
     _table: pd.DataFrame
-    _leverage: Leverage
+    _bias: BiasBound
     robustness_value: float  # the share of both that would bring the effect to `null`
     interval_robustness_value: float  # and that would bring `null` into the interval
     rho: float
@@ -49,7 +47,7 @@ class Sensitivity(Result):
         )
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        table, error = self._table, np.sqrt(self._leverage.spread[0, 0])
+        table, error = self._table, np.sqrt(self._bias.spread[0, 0])
         text = table.select_dtypes("number").map(format_number, precision=error)
         shown = {
             "confounder": table["confounder"],
@@ -62,19 +60,19 @@ class Sensitivity(Result):
 
     def plot(self) -> "Figure":
         """Contours of the bound that lies towards the null."""
-        from knockon.results.plots.confounding import plot_bounds
-
         marks = self._table.iloc[1:]
         largest = max(self.robustness_value, *marks["outcome_r2"], *marks["treatment_r2"], 0.01)
         shares = np.linspace(0, min(1.6 * largest, 0.99), 120)
-        side = 1 if self.null > self._leverage.estimate else -1
-        bounds = self._leverage.bound(side * _strength(shares[:, None], shares, self.rho))
-        return plot_bounds(shares, bounds, self.null, self.robustness_value, marks)
+        side = 1 if self.null > self._bias.estimate else -1
+        bounds = self._bias.bound(side * _strength(shares[:, None], shares, self.rho))
+        return plots.confounding.plot_bounds(
+            shares, bounds, self.null, self.robustness_value, marks
+        )
 
 
 @recorded
 def sensitivity(
-    fit: ModelledEffects,
+    fit: WeightedEffects,
     *,
     outcome_r2: float = 0.03,
     treatment_r2: float = 0.03,
@@ -99,25 +97,22 @@ def sensitivity(
     _check(fit, outcome_r2, treatment_r2, rho)
     level = fit.level if level is None else level
     require_level(level)
-    inference = replace(fit._inference, level=level)
-    method = fit._method.suited_to(inference.analysis)
-    reduced = {name: _without(inference.analysis, name) for name in as_names(benchmark)}
-    leverage = measure_leverage(inference, method)
+    bias = fit._scorer.bias_bound(level)
     cases = [("none", 0.0, 0.0), ("as stated", outcome_r2, treatment_r2)]
-    for name, analysis in reduced.items():
-        short = measure_leverage(replace(inference, analysis=analysis), method)
-        outcome_gain = min(max(short.sigma2 / leverage.sigma2 - 1, 0), 1)
-        cases.append((f"as strong as {name}", outcome_gain, max(1 - short.nu2 / leverage.nu2, 0)))
+    for name in as_names(benchmark):
+        short = fit._scorer.bias_bound(level, without=name)
+        outcome_gain = min(max(short.sigma2 / bias.sigma2 - 1, 0), 1)
+        cases.append((f"as strong as {name}", outcome_gain, max(1 - short.nu2 / bias.nu2, 0)))
 
     table = pd.DataFrame(cases, columns=["confounder", "outcome_r2", "treatment_r2"])
     strengths = _strength(table["outcome_r2"].to_numpy(), table["treatment_r2"].to_numpy(), rho)
-    value, interval_value = leverage.robustness(null, rho)
+    value, interval_value = bias.robustness(null, rho)
     table = table.assign(
-        estimate=leverage.estimate,
-        lower=leverage.bound(-strengths),
-        upper=leverage.bound(strengths),
-        conf_low=[leverage.limit(strength, -1) for strength in strengths],
-        conf_high=[leverage.limit(strength, 1) for strength in strengths],
+        estimate=bias.estimate,
+        lower=bias.bound(-strengths),
+        upper=bias.bound(strengths),
+        conf_low=[bias.limit(strength, -1) for strength in strengths],
+        conf_high=[bias.limit(strength, 1) for strength in strengths],
         robustness_value=value,
         interval_robustness_value=interval_value,
     )
@@ -133,7 +128,7 @@ def sensitivity(
             "Both the outcome and treatment models are right for the measured covariates.",
         ),
         _table=table,
-        _leverage=leverage,
+        _bias=bias,
         robustness_value=value,
         interval_robustness_value=interval_value,
         rho=rho,
@@ -142,11 +137,11 @@ def sensitivity(
     )
 
 
-def _check(fit: ModelledEffects, outcome_r2: float, treatment_r2: float, rho: float) -> None:
-    if not isinstance(fit, ModelledEffects) or fit._method.name not in (AIPW, PARTIAL):
-        raise OptionError("sensitivity takes the result of aipw, partial_linear or did.")
-    if fit._inference.analysis.instrument is not None or fit.estimand == "overlap":
-        raise OptionError("No bound is known here for an instrument, or for the overlap estimand.")
+def _check(fit: WeightedEffects, outcome_r2: float, treatment_r2: float, rho: float) -> None:
+    if not isinstance(fit, WeightedEffects):
+        raise OptionError(
+            f"sensitivity takes the result of an estimator, not {type(fit).__name__}."
+        )
     if np.isnan(fit.std_error):
         raise OptionError(f"This fit has no interval to widen. {fit.notes[0]}")
     if fit.std_error == 0:
@@ -159,18 +154,3 @@ def _check(fit: ModelledEffects, outcome_r2: float, treatment_r2: float, rho: fl
 
 def _strength(outcome_r2: Floats, treatment_r2: Floats, rho: float) -> Floats:
     return abs(rho) * np.sqrt(outcome_r2 * treatment_r2 / (1 - treatment_r2))
-
-
-def _without(analysis: Analysis, name: str) -> Analysis:
-    models = analysis.outcome_model, analysis.treatment_model
-    if any(model.formula is not None for model in models):
-        raise OptionError("`benchmark` cannot drop a column from a formula. Use lists of columns.")
-    known = [column for model in models for column in model.covariates(analysis.sample).names]
-    if name not in known:
-        raise OptionError(f"benchmark {name!r} is not a covariate. {suggestion(name, known)}")
-
-    def shorten(model: Model) -> Model:
-        names = model.covariates(analysis.sample).names
-        return replace(model, columns=tuple(column for column in names if column != name))
-
-    return analysis.with_models(shorten(models[0]), shorten(models[1]))

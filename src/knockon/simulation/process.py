@@ -12,9 +12,9 @@ from scipy.special import expit
 
 from knockon.arrays import Floats
 from knockon.data.network import with_values
+from knockon.inference.variance import ratio
 from knockon.network.outcome.contagion import contagion_ties
 from knockon.network.outcome.gibbs import draw_noise, sweep, sweeps_to_forget
-from knockon.network.setting import per_neighbour
 
 _COVARIATE_BASE = (-1.0, 0.5, -0.5)
 _COVARIATE_LINKS = np.array([[0, 0.1, 0.2], [0.1, 0, 0.1], [0.2, 0.1, 0]])
@@ -53,7 +53,7 @@ class Process:
         first, second, third = covariates
         around = self.ties @ covariates.sum(axis=0)
         if self.scaled:
-            field = 0.8 * (first - second + third) + 0.5 * per_neighbour(around, self.degree)
+            field = 0.8 * (first - second + third) + 0.5 * ratio(around, self.degree)
             field -= 0.7 + self._coupling.sum(axis=1)[:, None] / 2
         else:
             field = -1 + 2 * (first - second + third) + 0.1 * around
@@ -63,7 +63,7 @@ class Process:
         first, second, third = covariates
         around, treated = self.ties @ covariates.sum(axis=0), self.ties @ sent
         if self.scaled:
-            share, nearby = per_neighbour(treated, self.degree), per_neighbour(around, self.degree)
+            share, nearby = ratio(treated, self.degree), ratio(around, self.degree)
             effects = 0.8 * own + share - 0.4 * own * share
             return -2 + effects + first - 0.5 * second + third + 0.5 * nearby
         m = max(1, round(self.degree.mean() / 2))

@@ -7,9 +7,10 @@ import pandas as pd
 
 from knockon.data.columns import column, numbers, require_complete
 from knockon.experiment.analysis.contact import summed_over_arms
-from knockon.experiment.analysis.intervals import MARGIN, Interval, overlap, spanning, widened
+from knockon.experiment.analysis.intervals import MARGIN, overlap
 from knockon.experiment.analysis.known import EXPECTED_SPILLOVER
 from knockon.experiment.analysis.metric import Experiment
+from knockon.inference.intervals import Interval, spanning
 from knockon.inference.least_squares import Coefficient
 from knockon.results.base import format_number
 
@@ -46,10 +47,10 @@ def allow_stated(
     if corrected is not None and exceeds(plain, corrected, bias):
         note = (
             f"The data point to a spillover larger than {bound:g}: correcting for it gives "
-            f"{span(widened(corrected, level), plain)}. Leave out the spillover to estimate it."
+            f"{span(corrected.interval(level), plain)}. Leave out the spillover to estimate it."
         )
     return Allowance(
-        widened(plain, level, bias),
+        plain.interval(level, bias),
         f"by {format_number(bias)} on each side, for a spillover of up to {bound:g}",
         f"Treating all of a unit's neighbours moves its outcome by at most {bound:g}.",
         note,
@@ -62,7 +63,9 @@ def allow_estimated(
     plain: Coefficient, corrected: Coefficient | None, expected: float | None, level: float
 ) -> Allowance:
     """Allow for any bias that the data leave possible, up to a multiple of that `expected`."""
-    interval = spanning(plain, corrected, level)
+    interval = Interval(-inf, inf, 1.0)
+    if corrected is not None:
+        interval = spanning(plain.interval(level), corrected.interval(level))
     assumption = "Spillover is in proportion to the share treated among units at each step away."
     if corrected is plain:
         return Allowance(interval, "not at all: no tie joins the arms", assumption)
@@ -77,7 +80,7 @@ def allow_estimated(
         estimate = format_number(corrected.estimate, plain.std_error)
         description = (
             f"towards the estimate corrected for ties between the arms, {estimate} "
-            f"({span(widened(corrected, level), plain)})"
+            f"({span(corrected.interval(level), plain)})"
         )
     if expected is None:
         if corrected is None:
@@ -88,7 +91,7 @@ def allow_estimated(
     elif corrected is not None and exceeds(plain, corrected, MARGIN * expected):
         note = f"The data point to over {MARGIN} times the spillover that the design expected."
     else:
-        interval = overlap(interval, widened(plain, level, MARGIN * expected))
+        interval = overlap(interval, plain.interval(level, MARGIN * expected))
         cap = format_number(MARGIN * expected)
         description += f", by at most {cap}, which is {MARGIN} times the bias that was expected"
         assumption += f" It is at most {MARGIN} times what the design expected."
@@ -99,9 +102,9 @@ def allow_without_network(plain: Coefficient, expected: float | None, level: flo
     if expected is None:
         note = "With no network given, the interval holds only if nothing spills between clusters."
         assumption = "Treatment does not spill between clusters."
-        return Allowance(widened(plain, level), "not at all", assumption, note)
+        return Allowance(plain.interval(level), "not at all", assumption, note)
     return Allowance(
-        widened(plain, level, expected),
+        plain.interval(level, expected),
         f"by {format_number(expected)} on each side, for the spillover stated in the design",
         "Spillover is no larger than the design stated.",
         if_wide=f"The spillover stated in the design could hide that much. {REDESIGN}",
@@ -120,7 +123,7 @@ def expected_bias(frame: pd.DataFrame, run: Experiment) -> float | None:
 
 def exceeds(plain: Coefficient, corrected: Coefficient, bias: float) -> bool:
     """Whether the data leave little doubt that the bias is larger than this."""
-    shown = widened(corrected, 0.99)
+    shown = corrected.interval(0.99)
     return shown.low > plain.estimate + bias or shown.high < plain.estimate - bias
 
 

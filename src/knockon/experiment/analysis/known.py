@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Ints
-from knockon.data.columns import column
 from knockon.data.ids import locate, unique_ids
 from knockon.data.sample import Sample
-from knockon.errors import DataError, listing
+from knockon.errors import DataError, OptionError, listing
 from knockon.models.assignment import ClusterRandomization
 
 # Columns that `assign` writes, and that the analysis uses if they are there.
@@ -25,7 +24,7 @@ def as_run(
     """
     ids = sample.ids
     if ids is None:
-        ids = unique_ids(column(sample.frame, str(labels.index.name), "the design's ids"))
+        ids = unique_ids(sample.column(str(labels.index.name), "the design's ids"))
     position = locate(ids, labels.index)
     if (position < 0).any():
         raise DataError(
@@ -41,6 +40,21 @@ def as_run(
             f"row of the assignment, with its {STRATUM!r} column."
         )
     return design, labelled
+
+
+def cluster_strata(sample: Sample, cluster: str, name: str | None, by_default: bool) -> Ints:
+    """Each cluster's stratum. A treatment or a stratum that varies within a cluster is refused."""
+    if name is None and by_default and STRATUM in sample.frame.columns:
+        name = STRATUM
+    return ClusterRandomization(cluster, strata=name).by_cluster(sample)[1]
+
+
+def id_column(frame: pd.DataFrame) -> str:
+    if "unit" in frame.columns:
+        return "unit"
+    if frame.index.name is None:
+        raise OptionError("Name the column of ids with `unit`, to match rows to the network.")
+    return frame.index.name
 
 
 def with_outcomes(

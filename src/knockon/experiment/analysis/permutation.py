@@ -12,6 +12,7 @@ from knockon.experiment.analysis.contact import Contact
 from knockon.inference.least_squares import extend_basis
 from knockon.parallel import map_chunks
 
+MOST_DRAWS = 1_000_000
 DRAWS_IN_CHUNK = 100
 
 
@@ -28,7 +29,7 @@ def spillover_p_value(
     labels, treatment = contact.labels, contact.treatment
     focal = choose_focal(strata, np.random.default_rng(seed))
     watched = focal[labels] & contact.used
-    if not watched.any():
+    if not (draws and watched.any()):
         return np.nan
     rows = watched[contact.used]
     regressors = np.column_stack([np.ones(rows.sum()), treatment[watched], covariates[rows]])

@@ -6,25 +6,28 @@ Treatment changes those outcomes too, so means come from running the model to eq
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, Ints
 from knockon.data.covariates import Features
 from knockon.data.network import entry_rows, with_values
 from knockon.errors import require_choice
+from knockon.models.glm import suits_logistic
 from knockon.models.regression import Regression
 from knockon.network.exposure import Exposure
 from knockon.network.outcome.gibbs import draw_noise, sweep, sweeps_to_forget
 from knockon.network.outcome.model import LinearOutcome, LinearPrediction, Prediction
 from knockon.network.outcome.scenarios import draw_count
 from knockon.network.policies import Policy
+from knockon.network.setting import Stream
 from knockon.network.terms.default import Terms
 from knockon.parallel import map_chunks
 
 CHAINS = 16  # run side by side; each unit's treatment is flipped in one of them
-_ECHO_STEPS = 3  # for the variance only; the estimate follows the echo to its end
+_FEEDBACK_STEPS = 3  # for the variance only; the estimate follows the feedback to its end
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,24 @@ class SpreadingPrediction(Prediction):
         for _ in range(self.steps):
             spread = onto_neighbours + self.coupling.T @ (spread * self.ambient.slope)
         return self.direct.gradient(weights) + self.ambient.gradient(spread)
+
+
+class Chains(NamedTuple):
+    """Chains at equilibrium under draws of a policy, and their twins. Arrays are unit by chain."""
+
+    drawn: Floats  # the treatments
+    flipped: Ints  # for each unit, the one twin in which its treatment is reversed
+    varying: list[Floats]  # the model's columns with own treatment 0, and 1
+    load: Floats  # the neighbours' outcomes
+    twin_load: Floats
+    ambient: Floats  # the summary with treatments as drawn
+    response: Floats  # of each index to the twins' changes, for a unit of each coefficient
+    sweeps: int
+
+    def own_part(self, change: Floats) -> Floats:
+        """A unit's change in its flipped twin, less what the other units' flips cause."""
+        in_flip = change[..., np.arange(len(self.flipped)), self.flipped]
+        return in_flip - (change.sum(axis=-1) - in_flip) / (CHAINS - 1)
 
 
 def contagion_ties(ties: sparse.csr_array, form: bool | str) -> sparse.csr_array:
@@ -83,7 +104,9 @@ class ContagiousOutcome:
             plain = LinearOutcome.fit(exposure, terms, penalty, weights, before)
             outcome = np.where(sample.observed, outcome, plain.regression.fitted)
         # Without centring, a continuous outcome's zero would decide the fit.
-        centre, scale = (0.0, 1.0) if sample.bounded_outcome else (outcome.mean(), outcome.std())
+        centre, scale = (
+            (0.0, 1.0) if suits_logistic(sample.outcome) else (outcome.mean(), outcome.std())
+        )
         load = Features(("contagion",), (ties @ (outcome - centre) / scale)[:, None])
         model = LinearOutcome.fit(exposure, terms, penalty, weights, before, load)
         return cls(model, ties, centre, scale, draw_count(len(setting)))
@@ -125,7 +148,9 @@ class ContagiousOutcome:
         sweeps = self._sweeps(fields)
 
         def run(start: int, _: int) -> Floats:
-            (load,) = self._equilibrate([fields], sweeps, setting.generator(4, start))
+            (load,) = self._equilibrate(
+                [fields], sweeps, setting.generator(Stream.OBSERVED_CHAINS, start)
+            )
             return self._summary(fields, varying, load)[0]
 
         draws = self.draws if self.regression.glm.logistic else CHAINS
@@ -136,58 +161,55 @@ class ContagiousOutcome:
         setting = self.model.exposure.setting
 
         def run(start: int, _: int) -> tuple[Floats, Floats, int]:
-            return self._batch(policy, setting.generator(5, self.stream, start))
+            chains = self._run(policy, setting.generator(Stream.POLICY_CHAINS, self.stream, start))
+            summaries, by_chain = zip(*(self._with_own(own, chains) for own in (0, 1)), strict=True)
+            return np.array([*summaries, chains.ambient]), np.array(by_chain), chains.sweeps
 
         batches = map_chunks(run, self.draws, CHAINS, setting.n_jobs, "Simulating contagion")
-        *arms, ambient = np.mean([batch[0] for batch in batches], axis=0)
-        by_chain = np.hstack([batch[1] for batch in batches])
-        errors = by_chain.std(axis=1, ddof=1) / np.sqrt(self.draws)
-        sweeps = max(batch[2] for batch in batches)
-        untreated, treated = (self._prediction(arms[z], ambient, sweeps, errors[z]) for z in (0, 1))
+        summaries, by_chain, sweeps = zip(*batches, strict=True)
+        *arms, ambient = np.mean(summaries, axis=0)
+        errors = np.hstack(by_chain).std(axis=1, ddof=1) / np.sqrt(self.draws)
+        untreated, treated = (
+            self._prediction(arms[own], ambient, max(sweeps), errors[own]) for own in (0, 1)
+        )
         return untreated, treated
 
-    def _batch(self, policy: Policy, generator: np.random.Generator) -> tuple[Floats, Floats, int]:
-        """Summaries with own treatment 0, 1 and as drawn, and each chain's mean for the first two.
+    def _run(self, policy: Policy, generator: np.random.Generator) -> Chains:
+        """Setting a unit's own treatment also moves its neighbours, who move it back.
 
-        Setting a unit's own treatment also moves its neighbours, who move it back. A twin set of
-        chains measures that echo: each unit is flipped in one, and the unflipped show what part
-        of the change comes from the other flips.
+        A twin set of chains measures that feedback: each unit is flipped in one of them.
         """
         exposure, size = self.model.exposure, len(self.model.fixed)
         drawn = policy.draws(size, CHAINS, generator)
-        flip = generator.integers(CHAINS, size=size)
-        twin = np.abs(drawn - (flip[:, None] == np.arange(CHAINS)))
-        treated = exposure.treated(drawn)
+        flipped, treated = generator.integers(CHAINS, size=size), exposure.treated(drawn)
+        twin = np.abs(drawn - (flipped[:, None] == np.arange(CHAINS)))
         varying = [self._varying(np.full(drawn.shape, own), treated) for own in (0.0, 1.0)]
         as_drawn = np.where(drawn == 1, varying[1], varying[0])
         in_twin = self._varying(twin, exposure.treated(twin))
-        both = [self._fields(as_drawn), self._fields(in_twin)]
-        sweeps = self._sweeps(both[0])
-        load, twin_load = self._equilibrate(both, sweeps, generator)
-        ambient = self._summary(both[0], as_drawn, load)[0]
+        fields, twin_fields = self._fields(as_drawn), self._fields(in_twin)
+        sweeps = self._sweeps(fields)
+        load, twin_load = self._equilibrate([fields, twin_fields], sweeps, generator)
+        ambient = self._summary(fields, as_drawn, load)[0]
         moved = np.concatenate([in_twin - as_drawn, [twin_load - load]])
         response = self._response(moved, ambient[1])
+        return Chains(drawn, flipped, varying, load, twin_load, ambient, response, sweeps)
 
-        def own_part(change: Floats) -> Floats:
-            in_flip = change[..., np.arange(size), flip]
-            return in_flip - (change.sum(axis=-1) - in_flip) / (CHAINS - 1)
-
-        summaries, by_chain, echo_gradient = [], [], own_part(response)
-        for own in (0, 1):
-            fields, needed = self._fields(varying[own]), drawn[np.arange(size), flip] != own
-            summary, mean = self._summary(fields, varying[own], load)
-            echo = own_part(self._mean(fields, twin_load) - mean) * needed
-            summary[0] += echo
-            summary[2:] += echo_gradient * summary[1] * needed
-            summaries.append(summary)
-            by_chain.append(mean.mean(axis=0) + np.bincount(flip, echo, CHAINS) * CHAINS / size)
-        return np.array([*summaries, ambient]), np.array(by_chain), sweeps
+    def _with_own(self, own: int, chains: Chains) -> tuple[Floats, Floats]:
+        """The summary with this own treatment, feedback included, and each chain's mean."""
+        fields, size = self._fields(chains.varying[own]), len(chains.flipped)
+        summary, mean = self._summary(fields, chains.varying[own], chains.load)
+        needed = chains.drawn[np.arange(size), chains.flipped] != own
+        feedback = chains.own_part(self._mean(fields, chains.twin_load) - mean) * needed
+        summary[0] += feedback
+        summary[2:] += chains.own_part(chains.response) * summary[1] * needed
+        by_chain = np.bincount(chains.flipped, feedback, CHAINS) * CHAINS / size
+        return summary, mean.mean(axis=0) + by_chain
 
     def _response(self, moved: Floats, slope: Floats) -> Floats:
         """How a change in the columns returns to each index, for a unit of each coefficient."""
         wave = np.hstack(list(moved))
         returned = np.zeros(wave.shape)
-        for _ in range(_ECHO_STEPS):
+        for _ in range(_FEEDBACK_STEPS):
             wave = self._coupling @ (slope[:, None] * wave)
             returned += wave
         response = np.array(np.hsplit(returned, len(moved)))
@@ -214,7 +236,7 @@ class ContagiousOutcome:
         return self._base[:, None] + np.tensordot(coefficients, varying, 1)
 
     def _sweeps(self, fields: Floats) -> int:
-        generator = self.model.exposure.setting.generator(6)
+        generator = self.model.exposure.setting.generator(Stream.BURN_IN)
         few = fields[:, : max(1, 10_000 // len(fields))]
         return 1 + sweeps_to_forget(
             self._coupling, few, generator, binary=self.regression.glm.logistic

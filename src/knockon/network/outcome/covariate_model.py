@@ -10,13 +10,13 @@ from knockon.arrays import Floats
 from knockon.data.covariates import Covariates
 from knockon.data.network import with_values
 from knockon.errors import DataError, listing
-from knockon.models.glm import fit_glm, with_intercept
-from knockon.models.regression import PENALTY, Regression
+from knockon.models.glm import MILD_PENALTY, fit_glm, with_intercept
+from knockon.models.regression import Regression
 from knockon.network.outcome.contagion import ContagiousOutcome, contagion_ties
 from knockon.network.outcome.gibbs import draw_noise, sweep, sweeps_to_forget
 from knockon.network.outcome.model import LinearOutcome, Prediction
 from knockon.network.policies import Policy
-from knockon.network.setting import Setting
+from knockon.network.setting import Setting, Stream
 
 DRAWS = 40
 _THINNING = 5
@@ -86,7 +86,7 @@ def draw_covariates(
             f"A covariate auto-model needs complete numeric covariates, which {listing(awkward)} "
             "are not. Leave `covariate_model` out to average over the observed values."
         )
-    ties, generator = contagion_ties(setting.ties, form), setting.generator(7)
+    ties, generator = contagion_ties(setting.ties, form), setting.generator(Stream.COVARIATE_DRAWS)
     low, high = covariates.values.min(axis=0), covariates.values.max(axis=0)
     binary = ((covariates.values == low) | (covariates.values == high)).all(axis=0)
     origin = np.where(binary, low, covariates.values.mean(axis=0))
@@ -100,7 +100,7 @@ def draw_covariates(
     for position, is_binary in enumerate(map(bool, binary)):
         target = state[:, position]
         design = np.column_stack([others(position), ties @ target])
-        glm = fit_glm(design, target, logistic=is_binary, penalty=PENALTY)
+        glm = fit_glm(design, target, logistic=is_binary, penalty=MILD_PENALTY)
         coupling = with_values(ties, ties.data * glm.coefficients[-1])
         own = glm.coefficients[:-1]
         fields = (others(position) @ own)[:, None]

@@ -9,14 +9,16 @@ import numpy as np
 from knockon.arrays import Floats, Ints
 from knockon.data.covariates import Features
 from knockon.errors import DataError, OverlapError
-from knockon.models.learners import Model
-from knockon.models.regression import PENALTY, Regression
-from knockon.network.crossfit import CrossFit, cross_fit
+from knockon.models.crossfit import CrossFit
+from knockon.models.glm import MILD_PENALTY, suits_logistic
+from knockon.models.learners.base import Learner, Role
+from knockon.models.regression import Regression
 from knockon.network.exposure import Exposure
+from knockon.network.learning import Learning
 from knockon.network.outcome.scenarios import Scenarios, map_scenarios
 from knockon.network.policies import Policy
 from knockon.network.setting import Setting
-from knockon.network.terms.default import Terms, side_by_side
+from knockon.network.terms.default import Terms, learner_columns, rounded, side_by_side
 
 _ROWS_PER_COLUMN = 10
 
@@ -93,7 +95,7 @@ class LinearOutcome:
         regression = Regression.fit(
             design,
             sample.outcome,
-            logistic=sample.bounded_outcome,
+            logistic=suits_logistic(sample.outcome),
             penalty=penalty,
             weights=weights,
         )
@@ -151,7 +153,7 @@ class LearntOutcome:
     exposure: Exposure
     terms: Terms
     fixed: Floats
-    learner: CrossFit
+    crossfit: CrossFit
     observed: Prediction
     description: str
     regression: None = None
@@ -161,23 +163,23 @@ class LearntOutcome:
         cls,
         exposure: Exposure,
         terms: Terms,
-        model: Model,
-        folds: int | str,
+        learner: Learner,
+        learning: Learning,
         weights: Floats,
         before: Features | None,
     ) -> "LearntOutcome":
-        setting = exposure.setting
-        fixed = side_by_side(terms.fixed, *filter(None, [before])).values[:, 1:]
-        features = np.hstack([fixed, observed_varying(exposure, terms).values])
-        learner = cross_fit(setting, model, folds, features, setting.sample.outcome, weights)
-        observed = Prediction(learner.predict(np.arange(len(setting)), features))
-        description = f"{model.name}, fitted on {len(learner.predictors)} folds of the graph"
-        return cls(exposure, terms, fixed, learner, observed, description)
+        sample, varying = exposure.setting.sample, observed_varying(exposure, terms).values
+        fixed, categorical = learner_columns(terms, learner, *filter(None, [before]))
+        features = np.hstack([fixed, rounded(varying)])
+        categorical = np.pad(categorical, (0, varying.shape[1]))
+        fit = learning.fit(learner, Role.OUTCOME, features, categorical, sample.outcome, weights)
+        description = learner.describe(len(sample))
+        return cls(exposure, terms, fixed, fit, Prediction(fit.predictions), description)
 
     def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
         def predict(units: Ints, own: float, treated: Floats) -> Floats:
             varying = self.terms.varying(units, np.full(len(units), own), treated).values
-            return self.learner.predict(units, np.hstack([self.fixed[units], varying]))
+            return self.crossfit.predict(units, np.hstack([self.fixed[units], rounded(varying)]))
 
         def average(rows: Scenarios) -> Floats:
             return np.array(
@@ -195,16 +197,16 @@ def observed_varying(exposure: Exposure, terms: Terms) -> Features:
 
 
 def fit_outcome(
-    exposure: Exposure, terms: Terms, model: Model, folds: int | str, extra: Features | None
+    exposure: Exposure, terms: Terms, learner: Learner, learning: Learning, extra: Features | None
 ) -> Outcome:
     """Fit to the units averaged over, whose effects may be their own, unless they are too few."""
     sample = exposure.setting.sample
     weights = sample.weights * sample.observed
     if np.count_nonzero(weights * sample.subset) >= _ROWS_PER_COLUMN * len(terms.fixed.names):
         weights = weights * sample.subset
-    if model.is_linear:
-        return LinearOutcome.fit(exposure, terms, PENALTY, weights, extra)
-    return LearntOutcome.fit(exposure, terms, model, folds, weights, extra)
+    if learner.parametric:
+        return LinearOutcome.fit(exposure, terms, MILD_PENALTY, weights, extra)
+    return LearntOutcome.fit(exposure, terms, learner, learning, weights, extra)
 
 
 def _require_identified(

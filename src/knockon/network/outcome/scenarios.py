@@ -10,6 +10,7 @@ from scipy.special import xlog1py, xlogy
 from knockon.arrays import Floats, Ints
 from knockon.network.exposure import Exposure, count_grid, log_choose
 from knockon.network.policies import Policy
+from knockon.network.setting import Stream
 from knockon.parallel import map_chunks
 
 R = TypeVar("R")
@@ -50,7 +51,7 @@ def map_scenarios(
             return _binomial(exposure, policy, start, stop, negligible)
     else:
         rows_each = draw_count(size)
-        draws = policy.draws(size, rows_each, setting.generator(3))
+        draws = policy.draws(size, rows_each, setting.generator(Stream.POLICY_DRAWS))
 
         def scenarios(start: int, stop: int) -> Scenarios:
             totals = [(ring[start:stop] @ draws).ravel() for ring in exposure.rings]

@@ -13,6 +13,7 @@ from knockon.models.assignment import Draw
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
 from knockon.network.propensity.neighbourhood_law import exposure_laws
+from knockon.network.setting import Stream
 from knockon.parallel import map_chunks
 
 _ERROR_CHECKS = 100
@@ -109,7 +110,7 @@ def log_design_probability(exposure: Exposure, draw: Draw, draws: int) -> Floats
     observed = exposures(sent)
 
     def count_matches(start: int, stop: int) -> Ints:
-        generator = setting.generator(1, start)
+        generator = setting.generator(Stream.DESIGN_DRAWS, start)
         assignments = np.column_stack([draw(generator) for _ in range(start, stop)])
         matches = exposures(assignments.astype(np.int64)) == observed
         return (matches & (assignments == sent)).sum(axis=1, dtype=np.uint8)
@@ -126,7 +127,9 @@ def _signature(exposure: Exposure) -> sparse.csr_array:
     if exposure.levels is not None:
         return with_values(reach, np.ones(reach.nnz, dtype=np.int64))
     kinds = reach.indices if exposure.whole_vector else exposure.classes
-    return with_values(reach, setting.generator(0).integers(1 << 62, size=kinds.max() + 1)[kinds])
+    return with_values(
+        reach, setting.generator(Stream.SIGNATURES).integers(1 << 62, size=kinds.max() + 1)[kinds]
+    )
 
 
 def _ties_once(ties: sparse.csr_array, *, keep: bool) -> tuple[Ints, Ints, Floats]:

@@ -1,19 +1,18 @@
 """Weights that make the observed exposures look like a policy's, and how far they reach."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from knockon.arrays import Flags, Floats
+from knockon.inference.support import weights_shortfall
 from knockon.inference.variance import effective_size
+from knockon.models.response import Response
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
 from knockon.network.propensity.model import FittedFactor
 from knockon.network.propensity.probabilities import log_policy_probability
-
-MIN_EFFECTIVE_UNITS = 10
-MIN_MEAN_WEIGHT = 0.5
-MAX_CAPPED_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,23 +22,18 @@ class ArmWeights:
     effective_units: float
     mean: float  # before normalising: the share of the policy that the data reach
 
-    @property
-    def capped_share(self) -> float:
-        """Of all the weight. Capped units had exposures that the model all but rules out, so an
-        arm that rests on them can reach a high mean without resembling the policy."""
-        return float(self.values[self.capped].sum() / (self.values.sum() or 1))
-
-    @property
-    def supported(self) -> bool:
-        enough = self.effective_units >= MIN_EFFECTIVE_UNITS and self.mean >= MIN_MEAN_WEIGHT
-        return enough and self.capped_share <= MAX_CAPPED_SHARE
+    @cached_property
+    def shortfall(self) -> str:
+        """Why these weights do not support their arm, or nothing if they do."""
+        capped_share = self.values[self.capped].sum() / (self.values.sum() or 1)
+        return weights_shortfall(self.effective_units, self.mean, capped_share)
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
     exposure: Exposure
     log_propensity: Floats  # of the exposure, and of having an outcome; infinite without one
-    factors: tuple[FittedFactor, ...]
+    factors: tuple[FittedFactor | Response, ...]
     cap: bool
     normalize: bool
     _ratios: dict[Policy, Floats] = field(default_factory=dict)

@@ -10,10 +10,12 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Flags, Floats, Ints
 from knockon.data.covariates import Covariates, Features, allocate
+from knockon.inference.variance import ratio
+from knockon.models.learners.base import Learner
 from knockon.network.exposure import Exposure
-from knockon.network.setting import Setting, per_neighbour
+from knockon.network.setting import Setting
 
 INTERCEPT = "Intercept"
 MAX_LEVELS_SHARED = 12  # a category with more describes the unit, but not its neighbours
@@ -73,7 +75,7 @@ def exposure_variables(exposure: Exposure, units: Ints, treated: Floats) -> dict
     for ring in range(treated.shape[1]):
         sizes = exposure.ring_sizes[units, ring]
         variables[f"treated_count{_suffix(ring)}"] = treated[:, ring]
-        variables[f"treated_share{_suffix(ring)}"] = per_neighbour(treated[:, ring], sizes)
+        variables[f"treated_share{_suffix(ring)}"] = ratio(treated[:, ring], sizes)
     return variables
 
 
@@ -81,6 +83,23 @@ def side_by_side(*blocks: Features) -> Features:
     names = tuple(name for block in blocks for name in block.names)
     values = allocate(len(blocks[0].values), len(names))
     return Features(names, np.concatenate([block.values for block in blocks], axis=1, out=values))
+
+
+def learner_columns(terms: Terms, learner: Learner, *others: Features) -> tuple[Floats, Flags]:
+    """The fixed columns and any others, less the intercept, and which are codes of categories."""
+    covariates, columns = terms.covariates, side_by_side(terms.fixed, *others)
+    coded = covariates.categorical & learner.takes_categories
+    dummies = tuple(f"{name}: " for name, flag in zip(covariates.names, coded, strict=True) if flag)
+    kept = [
+        place for place, name in enumerate(columns.names) if place and not name.startswith(dummies)
+    ]
+    values = np.hstack([covariates.values[:, coded], rounded(columns.values[:, kept])])
+    return values, np.arange(values.shape[1]) < coded.sum()
+
+
+def rounded(values: Floats) -> Floats:
+    """Equal means over neighbours differ in their last bits, and a tree would split there."""
+    return values.round(9)
 
 
 def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
@@ -102,7 +121,7 @@ def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
     values = np.ascontiguousarray(own.values[:, shared])
     for position, ring in enumerate(setting.rings):
         sums = np.asfortranarray(ring @ values)
-        means = per_neighbour(sums, setting.ring_sizes[:, [position]])
+        means = ratio(sums, setting.ring_sizes[:, [position]])
         for kind, block in (("sum", sums), ("mean", means)):
             names = (f"neighbour_{kind}{_suffix(position)}({own.names[c]})" for c in shared)
             blocks.append(Features(tuple(names), block))

@@ -11,10 +11,10 @@ from knockon.arrays import Flags, Floats, Ints
 from knockon.data.covariates import Covariates, Features
 from knockon.data.formulas import Formula, names_in
 from knockon.errors import OptionError
-from knockon.models.learners import Model
+from knockon.inference.variance import ratio
+from knockon.models.choice import Model
 from knockon.network.exposure import Exposure
 from knockon.network.roles import refuse_exposure_as_covariate
-from knockon.network.setting import per_neighbour
 from knockon.network.terms.default import (
     INTERCEPT,
     DefaultTerms,
@@ -53,7 +53,7 @@ class FormulaTerms:
         moving = exposure_variables(exposure, everyone, exposure.treated(setting.sent))
         used, own = names_in(text), f"`{sample.treatment_name}`"
         if for_outcome:
-            text += f" + {own}" * (sample.treatment_name not in used)
+            text += "" if sample.treatment_name in used else f" + {own}"
             if not moving.keys() & used:
                 text += f" + {' + '.join(moving)} + {own}:treated_share"
             moving[sample.treatment_name] = sample.treatment
@@ -80,7 +80,7 @@ class FormulaTerms:
     def covariates(self) -> Covariates:
         formulas = [self.formula, *(summary for _, summary in self.summaries)]
         names = dict.fromkeys(name for formula in formulas for name in formula.covariates.names)
-        return Covariates.from_frame(self.exposure.setting.sample.frame, list(names))
+        return self.exposure.setting.sample.covariates_named(list(names), as_amounts=False)
 
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
         return _select(self._features(units, own, treated), self.varies)
@@ -171,7 +171,7 @@ def _surroundings(
     for kind, summary in summaries:
         scaled = summary.features(summary.covariates.like(frame), {}).values
         sums = neighbours @ (scaled * summary.scales + summary.centres)
-        values = sums if kind == "sum" else per_neighbour(sums, degree[:, None])
+        values = sums if kind == "sum" else ratio(sums, degree[:, None])
         variables |= {
             f"neighbour_{kind}({n})": v for n, v in zip(summary.names, values.T, strict=True)
         }

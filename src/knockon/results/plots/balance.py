@@ -1,4 +1,4 @@
-"""The love plot, and the overlap of propensities."""
+"""The love plot, the overlap of propensities, and the spread of weights."""
 
 from itertools import cycle
 
@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from knockon.arrays import Flags, Floats
+from knockon.inference.balance import UNADJUSTED, least_balanced
 from knockon.results.plots.canvas import GRID, MUTED, PALETTE, label, literal, new_figure
 
 
-def plot_balance(differences: pd.DataFrame, threshold: float, total: int) -> Figure:
-    """Draw a row for each covariate and a mark for each column, the unadjusted ones first."""
+def plot_balance(table: pd.DataFrame, threshold: float = 0.1) -> Figure:
+    """Draw a row for each covariate and a mark for each method, the unadjusted ones first."""
+    differences, total = least_balanced(table), table["covariate"].nunique()
     gaps = differences.abs().sort_values(differences.columns[0], ascending=False)
     figure, panel = new_figure(height=1.7 + 0.34 * len(gaps))
     panel.axvspan(0, threshold, color=GRID, alpha=0.55, linewidth=0)
     panel.axvline(threshold, color=MUTED, linewidth=1, linestyle="--")
-    adjusted = [name for name in gaps.columns if not str(name).startswith("Unadjusted")]
+    adjusted = [name for name in gaps.columns if not str(name).startswith(UNADJUSTED)]
     colours, markers, hollow = cycle(PALETTE), cycle("osD^vP"), cycle("osD^")
     marks = []
     for name in gaps.columns:
@@ -39,11 +40,9 @@ def plot_balance(differences: pd.DataFrame, threshold: float, total: int) -> Fig
     return figure
 
 
-def plot_overlap(
-    propensity: Floats, treated: Flags, name: str, limits: tuple[float, float]
-) -> Figure:
+def plot_overlap(table: pd.DataFrame, name: str, limits: tuple[float, float]) -> Figure:
     """Mirrored histograms, each a share of its own arm, with the extreme ranges shaded."""
-    chance = np.clip(propensity, 0, 1)
+    chance, treated = table["propensity"].clip(0, 1), table["treated"]
     # A rare arm would otherwise fill a single bar.
     low = 1 - min(1.0, 2 * (1 - chance.min()) + 1e-3)
     high = min(1.0, 2 * chance.max() + 1e-3)
@@ -63,4 +62,21 @@ def plot_overlap(
     panel.yaxis.set_major_formatter(lambda value, _: f"{abs(value) * 100:g}%")
     panel.legend(title=literal(name, 24), frameon=False, fontsize=9, title_fontsize=9)
     label(panel, "Overlap", f"Chance of {name}, given the covariates", "Share of the arm")
+    return figure
+
+
+def plot_weights(table: pd.DataFrame) -> Figure:
+    figure, panel = new_figure()
+    # Weights far below 1 play no part, and would stretch the axis over many powers of ten.
+    weights = table["weight"].clip(lower=1e-3)
+    bins = np.geomspace(weights.min() / 1.1, weights.max() * 1.1, 40)
+    steps, names = [], []
+    for arm, rows in table.groupby("arm", sort=False):
+        counts = np.histogram(weights[rows.index], bins)[0]
+        steps.append(panel.stairs(counts, bins, linewidth=1.6))
+        capped = f" ({rows['capped'].sum():,} capped)" if "capped" in rows else ""
+        names.append(literal(f"{arm}{capped}", 60))
+    panel.set_xscale("log")
+    figure.legend(steps, names, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+    label(panel, "Weights", "Weight (any under 0.001 shown there)", "Units")
     return figure

@@ -48,6 +48,14 @@ def _band(panel: Any, time: pd.Series, table: pd.DataFrame, name: str, legend: s
         panel.plot(time, table[name], "o", color=PALETTE[0])
 
 
+def plot_residuals(table: pd.DataFrame) -> Figure:
+    figure, panel = new_figure(height=3.2)
+    panel.axhline(0, color=MUTED, linewidth=1)
+    panel.plot(table["time"], table["residual"], ".-", linewidth=0.7)
+    label(panel, "Before the start: observed minus fitted")
+    return figure
+
+
 def plot_placebos(placebos: pd.DataFrame, actual: pd.DataFrame, title: str, level: float) -> Figure:
     """The real effect above its placebos, each in its own standard errors."""
     table = pd.concat([actual, placebos], ignore_index=True)

@@ -1,13 +1,10 @@
 """Effects across policies, and the diagnostics of a network fit."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from knockon.results.plots.canvas import MUTED, PALETTE, label, literal, new_figure
-
-_MAX_COVARIATES = 20
 
 
 def plot_curves(table: pd.DataFrame, outcome: str, baseline: str) -> Figure:
@@ -30,22 +27,6 @@ def plot_curves(table: pd.DataFrame, outcome: str, baseline: str) -> Figure:
     return figure
 
 
-def plot_weights(table: pd.DataFrame) -> Figure:
-    figure, panel = new_figure()
-    # Weights far below 1 play no part, and would stretch the axis over many powers of ten.
-    weights = table["weight"].clip(lower=1e-3)
-    bins = np.geomspace(weights.min() / 1.1, weights.max() * 1.1, 40)
-    steps, names = [], []
-    for arm, rows in table.groupby("arm", sort=False):
-        counts = np.histogram(weights[rows.index], bins)[0]
-        steps.append(panel.stairs(counts, bins, linewidth=1.6))
-        names.append(literal(f"{arm} ({rows['capped'].sum():,} capped)", 60))
-    panel.set_xscale("log")
-    figure.legend(steps, names, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
-    label(panel, "Weights", "Weight (any under 0.001 shown there)", "Units")
-    return figure
-
-
 def plot_overlap(table: pd.DataFrame) -> Figure:
     figure, panel = new_figure()
     shares, names = table["treated_share"], table.columns[1:]
@@ -58,22 +39,6 @@ def plot_overlap(table: pd.DataFrame) -> Figure:
     panel.legend(marks, [literal(name) for name in names], frameon=False, fontsize=8)
     panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     label(panel, "Exposure overlap", "Share of neighbours treated", "Units")
-    return figure
-
-
-def plot_balance(table: pd.DataFrame) -> Figure:
-    """For each covariate, the arm that is furthest from the population."""
-    worst = table.set_index("covariate")[["before", "after"]].abs().groupby("covariate").max()
-    worst = worst.loc[worst.max(axis=1).nlargest(_MAX_COVARIATES).index].sort_values("before")
-    figure, panel = new_figure(height=1.6 + 0.3 * len(worst))
-    rows = np.arange(len(worst))
-    panel.axvline(0.1, color=MUTED, linestyle="--", linewidth=1)
-    panel.plot(worst["before"], rows, "o", color=MUTED, fillstyle="none", label="unweighted")
-    panel.plot(worst["after"], rows, "o", color=PALETTE[0], label="weighted")
-    panel.set_yticks(rows, [literal(name) for name in worst.index])
-    panel.set_xlim(left=0)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=8)
-    label(panel, "Balance", "Largest gap between an arm and the population, in sd")
     return figure
 
 
@@ -97,12 +62,3 @@ def plot_bandwidth(table: pd.DataFrame) -> Figure:
     figure.legend(loc="outside right center", frameon=False, fontsize=8)
     label(panel, "Standard error by bandwidth", "Bandwidth, in steps", "Plain HAC standard error")
     return figure
-
-
-DIAGNOSTICS = {
-    "weights": plot_weights,
-    "overlap": plot_overlap,
-    "balance": plot_balance,
-    "dependence": plot_dependence,
-    "bandwidth": plot_bandwidth,
-}

@@ -1,0 +1,127 @@
+"""AIPW and its relatives over any units, averaged over the draws of folds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+from knockon.average.confounding import measure_bias_bound
+from knockon.average.instruments import judge_instrument
+from knockon.average.methods import AIPW, IPW, LABELS, PARTIAL, REGRESSION, Functional, Method
+from knockon.average.nuisances import Nuisances
+from knockon.errors import OptionError
+from knockon.inference.bounds import BiasBound
+from knockon.inference.estimates import Estimates
+from knockon.inference.scorer import Scored, Scorer
+from knockon.inference.status import Verdict, judge_learners
+from knockon.inference.support import Support, Term
+from knockon.inference.variance import VarianceRule, ratio
+from knockon.models.choice import Model
+from knockon.models.learners.base import Role
+from knockon.models.learners.linear import Linear
+from knockon.results.wording import size_notes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AverageScorer(Scorer):
+    nuisances: Nuisances
+    asked: Method
+
+    @classmethod
+    def of(
+        cls, nuisances: Nuisances, asked: Method, rule: VarianceRule, level: float
+    ) -> "AverageScorer":
+        method = asked.suited_to(nuisances)
+        term = Term("late" if nuisances.instrumented else method.estimand, method.estimand)
+        support = _support(nuisances, method)
+        support.require_some()
+        return cls(
+            sample=nuisances.sample,
+            support=support,
+            rule=rule,
+            terms=[Term("effect", "overlap") if method.name == PARTIAL else term],
+            level=level,
+            label=LABELS[method.name],
+            clip=method.clip if method.name in (AIPW, IPW) else 0.0,
+            nuisances=nuisances,
+            asked=asked,
+        )
+
+    @cached_property
+    def method(self) -> Method:
+        return self.asked.suited_to(self.nuisances)
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """Those that this estimator rests on."""
+        used = {} if self.method.name == IPW else {"outcome model": self.nuisances.outcome_model}
+        if self.method.name != REGRESSION:
+            used["treatment model"] = self.nuisances.treatment_model
+        return used
+
+    def score(self, rows: Ints) -> Iterator[Scored]:
+        weights, repeats, stages = self.weights_on(rows), [], []
+        for found in self._each_repeat(weights):
+            loading = self._loading(found, weights)
+            repeats.append(
+                Estimates.from_influence(found.value, found.influence, loading, self.rule)
+            )
+            if (stage := found.first_stage) is not None:
+                both = np.column_stack([stage.influence, found.influence])
+                loadings = np.column_stack([loading, loading])
+                stages.append(
+                    Estimates.from_influence([stage.value, found.value], both, loadings, self.rule)
+                )
+        verdict, facts = self._learners_verdict(), {}
+        if stages and verdict == Verdict():
+            verdict, facts["first stage"] = judge_instrument(Estimates.averaged(stages), self.level)
+        notes = size_notes(self.nuisances.compared.treatment, loading)
+        yield Scored(Estimates.averaged(repeats), [verdict], facts=facts, notes=notes)
+
+    def outcome_weights(self, rows: Ints, term: int) -> Floats:
+        each = self._each_repeat(self.weights_on(rows))
+        return np.mean([found.outcome_weights() for found in each], axis=0)
+
+    def bias_bound(self, level: float, without: str | None = None) -> BiasBound:
+        if self.method.name not in (AIPW, PARTIAL):
+            return super().bias_bound(level)
+        if self.nuisances.instrumented or self.method.estimand == "overlap":
+            raise OptionError("No bound is known here for an instrument, or the overlap estimand.")
+        nuisances = self.nuisances if without is None else self.nuisances.without(without)
+        weights = self.weights_on(self.population)
+        return measure_bias_bound(nuisances, self.method, weights, self.rule, level)
+
+    def _each_repeat(self, weights: Floats) -> Iterator[Functional]:
+        repeats = range(len(self.nuisances.folds))
+        return (self.method.estimate(self.nuisances, repeat, weights) for repeat in repeats)
+
+    def _loading(self, found: Functional, weights: Floats) -> Floats:
+        """Regression alone leans on each arm much as the difference in means does."""
+        if self.method.name != REGRESSION:
+            return found.on_outcome
+        arm, used = self.nuisances.compared.treatment, weights * self.sample.observed
+        return ratio(used * arm, used @ arm) - ratio(used * (1 - arm), used @ (1 - arm))
+
+    def _learners_verdict(self) -> Verdict:
+        nuisances, learners = self.nuisances, [model.learner for model in self.models.values()]
+        if nuisances.instrumented and self.method.name == REGRESSION:
+            learners.append(nuisances.treatment_model.learner)
+        both = self.method.name in (AIPW, PARTIAL)
+        return judge_learners(learners, nuisances.folds[0], doubly_robust=both)
+
+
+def _support(nuisances: Nuisances, method: Method) -> Support:
+    compared, covariates = nuisances.compared, nuisances.covariates
+    if not compared.binary_treatment:
+        residual = nuisances.residuals(Role.ARM, 0)[0][compared.observed]
+        return Support.of_dose(compared, covariates, residual)
+    if compared.chance is not None:
+        return Support.randomised(compared, covariates)
+    if method.name == REGRESSION:
+        design = nuisances.features(replace(nuisances.outcome_model, learner=Linear()))
+        return Support.screened(compared, covariates, design)
+    propensity = np.mean(list(map(nuisances.propensity, range(len(nuisances.folds)))), axis=0)
+    flexible = not nuisances.treatment_model.learner.parametric
+    return Support.estimated(compared, covariates, propensity, flexible=flexible)

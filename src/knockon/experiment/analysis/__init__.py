@@ -1,0 +1,1 @@
+"""After an experiment: the difference between the arms, and room for spillover."""

@@ -1,0 +1,110 @@
+"""The effect of treating everyone, from a finished cluster experiment, over any of its units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from knockon.arrays import Floats, Ints
+from knockon.experiment.analysis.allowance import (
+    Allowance,
+    allow_estimated,
+    allow_stated,
+    allow_without_network,
+    expected_bias,
+    span,
+)
+from knockon.experiment.analysis.contact import Contact
+from knockon.experiment.analysis.intervals import Comparison
+from knockon.experiment.analysis.metric import Experiment
+from knockon.inference.estimates import Estimates
+from knockon.inference.least_squares import Coefficient
+from knockon.inference.scorer import Scored, Scorer
+from knockon.inference.status import NO_INTERVAL, Verdict
+from knockon.models.folds import Folds
+from knockon.models.learners.linear import Linear
+from knockon.models.response import Response
+from knockon.results.base import format_number
+
+_UNBOUNDED = Verdict(NO_INTERVAL, "the data set no limit on the bias from spillover")
+
+
+class Analysed(NamedTuple):
+    run: Experiment
+    plain: Coefficient
+    contact: Contact | None
+    corrected: Coefficient | None
+    allowance: Allowance
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClusterScorer(Scorer):
+    denominator: Floats
+    pre_outcome: str | None
+    shares: sparse.csr_array | None  # of each unit's neighbours, if there is a network
+    steps: int
+    bound: float | None  # the largest spillover, if it was stated
+
+    def score(self, rows: Ints) -> Iterator[Scored]:
+        found = self.analyse(rows)
+        run, plain, allowance = found.run, found.plain, found.allowance
+        numbers = np.array([[plain.estimate], [plain.std_error], [plain.freedom]])
+        estimates = Estimates(
+            numbers[0], numbers[1], numbers[2], plain.influence[:, None], self.rule
+        )
+        robust, treated = plain.interval(self.level), (run.clusters.sums(run.treatment) > 0).sum()
+        means = [format_number(run.outcome[run.treatment == arm].mean()) for arm in (1, 0)]
+        count, effective = len(run.clusters.sizes), run.clusters.effective_count
+        freedom = f"on {plain.freedom:,.1f} degrees of freedom"
+        yield Scored(
+            estimates,
+            [Verdict() if np.isfinite(allowance.interval.low) else _UNBOUNDED],
+            {0: allowance.interval},
+            rows=np.flatnonzero(run.used),
+            facts={
+                "clusters": f"{count:,} ({treated:,} treated), in effect {effective:,.0f}",
+                "arms": f"{means[0]} treated, {means[1]} untreated",
+                "cluster-robust": f"{span(robust, plain)}, {freedom}",
+                "widened": allowance.description,
+            },
+            notes=[note for note in (allowance.note, allowance.width_note(robust)) if note],
+            details=found if rows is self.population else None,
+        )
+
+    def outcome_weights(self, rows: Ints, term: int) -> Floats:
+        found = self.analyse(rows)
+        return found.run.on_numerators(found.plain.weights)
+
+    def analyse(self, rows: Ints) -> Analysed:
+        sample, weights = self.sample, self.weights_on(rows) * self._response_weights
+        run = Experiment.of(sample, weights, self.denominator, self.pre_outcome)
+        comparison = Comparison(run.outcome, run.treatment, run.covariates, run.clusters)
+        plain, contact, corrected = comparison.plain, None, None
+        if self.shares is not None:
+            contact = Contact(
+                self.shares, sample.treatment, run.labels, run.used, run.mass, self.steps
+            )
+            corrected = comparison.corrected(contact)
+        if self.bound is not None:
+            crossing = 0.0 if contact is None else contact.crossing
+            allowance = allow_stated(plain, corrected, crossing, self.bound, self.level)
+        elif contact is not None:
+            allowance = allow_estimated(
+                plain, corrected, expected_bias(sample.frame, run), self.level
+            )
+        else:
+            allowance = allow_without_network(plain, expected_bias(sample.frame, run), self.level)
+        return Analysed(run, plain, contact, corrected, allowance)
+
+    @cached_property
+    def _response_weights(self) -> Floats | float:
+        sample, learner = self.sample, Linear()
+        if sample.observed.all():
+            return 1.0
+        design = learner.features(sample.covariates)
+        return (
+            sample.observed / Response.fit(sample, learner, design, Folds.none(len(sample))).chance
+        )

@@ -1,0 +1,1 @@
+"""Before an experiment: its clusters, its assignment and its power."""

@@ -1,0 +1,150 @@
+"""Doubly robust scores for an average of the forest's effects, and the effect at one point."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+from knockon.data.sample import Sample
+from knockon.errors import OptionError, require_choice
+from knockon.forest.model import GrownForest
+from knockon.inference.estimates import Estimates
+from knockon.inference.scorer import Scored, Scorer
+from knockon.inference.scores import ESTIMANDS, doubly_robust, propensity_limits
+from knockon.inference.support import Support, Term
+from knockon.inference.variance import variance_rule
+
+LABEL = "Causal forest"
+
+
+class Average(NamedTuple):
+    """An estimate that is linear in the outcomes, baselines and effects of some rows."""
+
+    estimate: float
+    influence: Floats
+    target: Floats  # each row's share of the population that the estimate is about
+    on_outcome: Floats
+    on_baseline: Floats
+    on_effect: Floats
+
+    @property
+    def contributions(self) -> Floats:
+        """Each row's score times its weight. They sum to the estimate."""
+        return self.influence + self.target * self.estimate
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ForestScorer(Scorer):
+    model: GrownForest
+
+    @classmethod
+    def of(cls, model: GrownForest, sample: Sample, estimand: str, level: float) -> "ForestScorer":
+        """`sample` is the model's own, or that with another subset."""
+        require_estimand(sample, estimand)
+        return cls(
+            sample=sample,
+            support=replace(model.support, sample=sample),
+            rule=variance_rule(sample.clusters),
+            terms=[Term(estimand, estimand)],
+            level=level,
+            label=LABEL,
+            clip=model.clip,
+            model=model,
+        )
+
+    def score(self, rows: Ints) -> Iterator[Scored]:
+        yield Scored(self.estimates(rows, self.average(rows)), rows=rows)
+
+    def outcome_weights(self, rows: Ints, term: int) -> Floats:
+        average, coefficients = self.average(rows), np.zeros((3, len(self.sample)))
+        coefficients[:, rows] = average.on_outcome, average.on_baseline, average.on_effect
+        return coefficients[0] + self.model.weigh(*coefficients[1:])
+
+    def estimates(self, rows: Ints, average: Average) -> Estimates:
+        rule = variance_rule(self.sample.clusters, rows)
+        return Estimates.from_influence(
+            average.estimate, average.influence, average.on_outcome, rule
+        )
+
+    def average(self, rows: Ints, normalize: bool = True) -> Average:
+        model, sample, estimand = self.model, self.sample, self.terms[0].estimand
+        if not sample.binary_treatment:
+            return self._average_slope(rows)
+        chance, control_mean = model.fitted.treatment[rows], model.fitted.baseline[rows]
+        if sample.chance is None:
+            chance = chance.clip(*propensity_limits(self.clip, model.treatment_mean, estimand))
+        scores = doubly_robust(
+            sample.outcome[rows],
+            sample.treatment[rows],
+            chance,
+            control_mean + model.fitted.effect[rows],
+            control_mean,
+            estimand=estimand,
+            weights=sample.weights[rows],
+            normalize=normalize,
+            response=model.fitted.response[rows],
+        )
+        on_baseline = scores.on_treated_mean + scores.on_control_mean
+        parts = scores.target, scores.on_outcome, on_baseline, scores.on_treated_mean
+        return Average(scores.estimate, scores.influence, *parts)
+
+    def _average_slope(self, rows: Ints) -> Average:
+        """The score is tau + (W - e) (Y - baseline - tau (W - mean W)) / Var(W | X)."""
+        model, fitted = self.model, self.model.fitted
+        weights, dose = self.sample.weights[rows], model.treatment_residual[rows]
+        if self.terms[0].estimand == "overlap":
+            on_outcome = weights * dose / (weights @ dose**2)
+            target = on_outcome * dose
+        else:
+            target, least = (
+                weights / weights.sum(),
+                max(self.clip, 1e-300) * model.treatment_variance,
+            )
+            on_outcome = target * dose / fitted.treatment_variance[rows].clip(min=least)
+        on_outcome = on_outcome * model.response_weights[rows]
+        on_effect = target - on_outcome * model.above_baseline[rows]
+        residual = model.outcome[rows] - fitted.baseline[rows]
+        parts = on_effect * fitted.effect[rows] + on_outcome * residual
+        estimate = float(parts.sum())
+        return Average(
+            estimate, parts - target * estimate, target, on_outcome, -on_outcome, on_effect
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PointScorer(Scorer):
+    model: GrownForest
+    features: Floats  # one row
+
+    @classmethod
+    def of(cls, model: GrownForest, features: Floats, level: float) -> "PointScorer":
+        return cls(
+            sample=model.sample,
+            support=Support.randomised(model.sample, model.sample.covariates),
+            rule=variance_rule(None),
+            terms=[Term("effect", "overlap")],
+            level=level,
+            label=LABEL,
+            model=model,
+            features=features,
+        )
+
+    def score(self, rows: Ints) -> Iterator[Scored]:
+        if rows is not self.population:
+            raise OptionError("The effect at a point has no subgroups. Ask the forest itself.")
+        effect, variance = self.model.slopes.predict_with_variance(self.features)
+        yield Scored(Estimates.from_errors(effect, np.sqrt(variance), np.ones((1, 1))))
+
+    def outcome_weights(self, rows: Ints, term: int) -> Floats:
+        return self.model.weigh_effects(np.ones(1), self.features)
+
+
+def require_estimand(sample: Sample, estimand: str) -> None:
+    require_choice("estimand", estimand, ESTIMANDS)
+    if estimand in ("att", "atc") and not sample.binary_treatment:
+        raise OptionError(
+            f"Column {sample.treatment_name!r} has many values, so there is no treated group. "
+            "Set `estimand` to 'ate' or 'overlap'."
+        )

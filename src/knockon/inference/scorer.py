@@ -1,0 +1,118 @@
+"""What a method supplies: its terms, and their scores over any set of units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from knockon.arrays import Floats, Ints
+from knockon.data.sample import Sample
+from knockon.errors import FitError, OptionError, OverlapError
+from knockon.inference.bounds import BiasBound
+from knockon.inference.estimates import Estimates
+from knockon.inference.intervals import Interval
+from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, worst
+from knockon.inference.support import Support, Term
+from knockon.inference.variance import VarianceRule
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Estimates of consecutive terms, and what only the method knows about them."""
+
+    estimates: Estimates
+    verdicts: Sequence[Verdict] = ()  # by default all are sound
+    intervals: Mapping[int, Interval] = field(default_factory=dict)  # in place of t intervals
+    rows: Ints | None = None  # the units that the influences are for, if not all
+    facts: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    details: Any = None  # for the method's own result
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scorer(ABC):
+    """Fitted models that can be averaged over any units. Subgroups and statuses follow."""
+
+    sample: Sample
+    support: Support
+    rule: VarianceRule
+    terms: Sequence[Term]
+    level: float
+    label: str  # a short name for legends, such as "AIPW"
+    clip: float = 0.0  # how near to 0 or 1 it lets an estimated propensity come
+
+    @abstractmethod
+    def score(self, rows: Ints) -> Iterator[Scored]:
+        """Every term in order, averaged over these rows: all at once, or a few at a time."""
+
+    @abstractmethod
+    def outcome_weights(self, rows: Ints, term: int) -> Floats:
+        """For each unit, a weight such that `weights @ outcome` is that term's estimate."""
+
+    @cached_property
+    def population(self) -> Ints:
+        """The rows that effects are averaged over."""
+        wanted = self.sample.subset & (self.sample.weights > 0)
+        if not (wanted := wanted & ~self.support.leaving(self.terms)).any():
+            raise OverlapError("No unit of the subset could have had either treatment.")
+        return np.flatnonzero(wanted)
+
+    def weights_on(self, rows: Ints) -> Floats:
+        """The observation weights of these rows, and zero for the others."""
+        weights = np.zeros(len(self.sample))
+        weights[rows] = self.sample.weights[rows]
+        return weights
+
+    def surroundings(self) -> dict[str, Floats]:
+        """What the method adjusts for beside a unit's own covariates."""
+        return {}
+
+    def bias_bound(self, level: float, without: str | None = None) -> BiasBound:
+        """How far unmeasured confounding could move the estimate, or that `without` a covariate."""
+        raise OptionError("sensitivity takes the result of aipw, partial_linear or did.")
+
+    def judged(self, rows: Ints | None = None) -> Iterator[Scored]:
+        """The scores of the population or of a subgroup, under the shared rules of support."""
+        whole = rows is None and bool(self.sample.subset.all())
+        members = self.population if rows is None else rows
+        asked = {(term.estimand, term.arms): term for term in self.terms}
+        found = {ask: self.support.verdict(members, t, whole=whole) for ask, t in asked.items()}
+        verdicts, done = [found[term.estimand, term.arms] for term in self.terms], 0
+        try:
+            if any(verdict.status != WITHHELD for verdict in verdicts):
+                for scored in self.score(members):
+                    yield self._under(verdicts[done:], scored, members, done)
+                    done += len(scored.estimates)
+        except (OverlapError, FitError) as error:
+            if rows is None:
+                raise
+            cause = str(error).split(". ")[0].removesuffix(".")
+            verdicts = [Verdict(WITHHELD, cause[0].lower() + cause[1:])] * len(verdicts)
+        if left := len(verdicts) - done:
+            unknown, nothing = np.full(left, np.nan), sparse.csc_array((len(self.sample), left))
+            blank = Scored(Estimates.from_errors(unknown, unknown, nothing))
+            yield self._under(verdicts[done:], blank, members, done)
+
+    def _under(self, verdicts: Sequence[Verdict], scored: Scored, rows: Ints, first: int) -> Scored:
+        """Join these verdicts to the method's own, and blank what they do not let stand."""
+        estimates, count = scored.estimates, len(scored.estimates)
+        own = scored.verdicts or [Verdict()] * count
+        verdicts = [worst(pair) for pair in zip(own, verdicts, strict=False)]
+        status, influence = np.array([verdict.status for verdict in verdicts]), estimates.influence
+        if scored.rows is not None:
+            places = np.tile(scored.rows, count), len(scored.rows) * np.arange(count + 1)
+            influence = sparse.csc_array((influence.T.ravel(), *places), (len(self.sample), count))
+        blank = (status == WITHHELD) | (status == NO_INTERVAL)
+        estimates = replace(
+            estimates,
+            values=np.where(status == WITHHELD, np.nan, estimates.values),
+            std_errors=np.where(blank, np.nan, estimates.std_errors),
+            influence=influence,
+            weighers=tuple(partial(self.outcome_weights, rows, first + k) for k in range(count)),
+        )
+        intervals = {k: interval for k, interval in scored.intervals.items() if not blank[k]}
+        return replace(scored, estimates=estimates, verdicts=verdicts, intervals=intervals)

@@ -1,0 +1,1 @@
+"""The nuisance models: learners, folds and cross-fitting, and known designs."""

@@ -1,0 +1,110 @@
+"""What `outcome_model` and `treatment_model` may be."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from knockon.arrays import Floats
+from knockon.data.columns import as_names
+from knockon.data.covariates import Covariates
+from knockon.data.formulas import Formula, names_in
+from knockon.data.sample import Sample
+from knockon.errors import OptionError, require_count, suggestion
+from knockon.models.assignment import Design
+from knockon.models.glm import with_intercept
+from knockon.models.learners.base import Learner
+from knockon.models.learners.forest import ForestLearner
+from knockon.models.learners.linear import Linear
+from knockon.models.learners.scikit import ScikitLearner
+
+_COLUMNS_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Model:
+    """A nuisance model as the user asked for it."""
+
+    learner: Learner
+    columns: tuple[str, ...] | None = None  # in place of the covariates
+    formula: str | None = None  # its right-hand side
+    design: Design | None = None  # it tells who was assigned; the learner, who complied or answered
+
+    @classmethod
+    def parse(cls, value: Any, option: str, default: str, trees: int | None = None) -> "Model":
+        if trees is not None:
+            require_count("trees", trees, least=2)
+        named = {"linear": Linear(), "forest": ForestLearner(trees)}
+        if value is None or isinstance(value, list | tuple):
+            return cls(named[default], columns=None if value is None else tuple(as_names(value)))
+        if isinstance(value, str):
+            if value in named:
+                return cls(named[value])
+            if not any(symbol in value for symbol in "~+*:("):
+                raise OptionError(
+                    f"{option} cannot be {value!r}. {suggestion(value, named)} "
+                    f"For a formula, write '~ {value}'."
+                )
+            return cls(Linear(), formula=value.split("~", 1)[-1].strip())
+        if isinstance(value, Design):
+            if option == "outcome_model":
+                raise OptionError("A design describes the treatment. Pass it as treatment_model.")
+            return cls(Linear(), design=value)
+        if hasattr(value, "fit") and not isinstance(value, type):
+            return cls(ScikitLearner(value))
+        raise OptionError(
+            f"{option} must be 'linear', 'forest', a list of columns, a formula, a scikit-learn "
+            f"estimator or a design, not {value!r}."
+        )
+
+    @property
+    def has_own_columns(self) -> bool:
+        return self.formula is not None or self.columns is not None
+
+    def own_columns(self, available: Collection[str]) -> list[str]:
+        """The columns that this model names for itself, in a list or a formula."""
+        if self.formula is None:
+            return list(self.columns or ())
+        return [name for name in names_in(self.formula) if name in available]
+
+    def reads(self, sample: Sample) -> list[str]:
+        own, usual = self.own_columns(sample.frame.columns), list(sample.covariates.names)
+        return own if self.has_own_columns else usual
+
+    def covariates(self, sample: Sample) -> Covariates:
+        return sample.covariates_named(self.reads(sample), as_amounts=self.formula is None)
+
+    def features(self, sample: Sample) -> Floats:
+        if self.formula is None:
+            return self.learner.features(self.covariates(sample))
+        roles = (sample.outcome_name, sample.treatment_name)
+        return with_intercept(Formula.learn(self.formula, sample.frame, forbidden=roles)[1].values)
+
+    def simplified(self, sample: Sample) -> "Model":
+        """With nothing to read, any learner is a mean, and a linear model says so exactly."""
+        return self if self.reads(sample) else replace(self, learner=Linear())
+
+    def describe(self, sample: Sample) -> str:
+        if self.design is not None:
+            return repr(self.design)
+        if self.formula is not None:
+            return f"linear, ~ {self.formula}"
+        names = self.reads(sample)
+        shown = ", ".join(map(str, names[:_COLUMNS_SHOWN]))
+        if len(names) > _COLUMNS_SHOWN:
+            shown += f" and {len(names) - _COLUMNS_SHOWN} more"
+        return f"{self.learner.describe(len(sample))} on {shown}" if names else "a constant"
+
+
+def parse_models(
+    outcome_model: Any, treatment_model: Any, default: str, trees: int | None
+) -> tuple[Model, Model]:
+    return (
+        Model.parse(outcome_model, "outcome_model", default, trees),
+        Model.parse(treatment_model, "treatment_model", default, trees),
+    )
+
+
+def covariates_read(sample: Sample, models: Iterable[Model]) -> Covariates:
+    """Every column that any of the models adjusts for."""
+    names = as_names(name for model in models for name in model.reads(sample))
+    return sample.covariates_named(names, as_amounts=False)

@@ -1,0 +1,1 @@
+"""The kinds of nuisance model, behind one interface."""

@@ -1,0 +1,99 @@
+"""Least squares and logistic regression as a learner."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knockon.arrays import Flags, Floats, Ints
+from knockon.data.covariates import Covariates
+from knockon.errors import FitError
+from knockon.models.glm import FIRM_PENALTY, Glm, fit_glm, suits_logistic, with_intercept
+from knockon.models.learners.base import FittedModel, Learner, Role, Task
+from knockon.models.learners.smoothers import not_a_smoother
+
+_SMALL_CELLS = 1_000_000
+_ROWS_PER_COEFFICIENT = 10
+
+
+class Linear(Learner):
+    name = "linear"
+    parametric = True
+
+    def features(self, covariates: Covariates) -> Floats:
+        return with_intercept(covariates.expand().values)
+
+    def _fit(self, task: Task, rows: Ints, seed: int, held_out: bool) -> "LinearFit":
+        design, target = task.rows(rows), task.target[rows]
+        logistic = not task.least_squares and design.shape[1] > 1 and suits_logistic(target)
+        # Missing outcomes are often few. And under separation the likelihood would be certain of
+        # held-out rows, and often wrong.
+        few_events = task.role is Role.RESPONSE
+        shrunk = logistic and (few_events or (held_out and _separates(design, target)))
+        penalty = FIRM_PENALTY if shrunk else 0.0
+        glm = fit_glm(
+            design, target, logistic=logistic, weights=task.weights[rows], penalty=penalty
+        )
+        if glm.rank >= len(rows) and not few_events:
+            raise FitError(
+                f"A linear model has {design.shape[1]:,} coefficients and only {len(rows):,} rows "
+                "to fit them on. Use fewer covariates, merge categories, or use 'forest'."
+            )
+        return LinearFit(task, rows, glm)
+
+    def worth_spreading(self, task: Task) -> bool:
+        return task.features.size >= _SMALL_CELLS
+
+    def worth_keeping(self, task: Task) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit(FittedModel):
+    glm: Glm
+
+    def predict(self, features: Floats) -> Floats:
+        return self.glm.predict(features)
+
+    def predict_rows(self, rows: Ints) -> Floats:
+        return self.glm.mean((self.task.features @ self.glm.coefficients)[rows])
+
+    def transposed(self, vector: Floats, rows: Ints) -> Floats:
+        if self.glm.logistic:
+            raise not_a_smoother("logistic regression")
+        return self._sensitivity(vector[:, None], rows)[:, 0]
+
+    def influence(self, slopes: Floats, rows: Ints, on_log_odds: bool) -> Floats:
+        """This is the sandwich variance of the stacked estimating equations, a model at a time."""
+        index = self.task.features @ self.glm.coefficients
+        mean = self.glm.mean(index[rows])[:, None]
+        if not on_log_odds:
+            slopes = slopes * self.glm.slope(mean)
+        elif not self.glm.logistic:
+            slopes = slopes / (mean * (1 - mean))
+        residual = self.task.target[self.trained] - self.glm.mean(index[self.trained])
+        return self._sensitivity(slopes, rows) * residual[:, None]
+
+    @property
+    def crowded(self) -> bool:
+        return _ROWS_PER_COEFFICIENT * (self.glm.rank - 1) > len(self.trained)
+
+    def _sensitivity(self, on_index: Floats, rows: Ints) -> Floats:
+        """How far a unit of each training row's residual moves sums of the indexes of `rows`."""
+        design, padded = self.task.features, np.zeros((len(self.task.target), on_index.shape[1]))
+        padded[rows] = on_index
+        moves = self.glm.sensitivity(design, design.T @ padded)
+        return self.task.weights[self.trained, None] * moves[self.trained]
+
+
+def _separates(design: Floats, target: Floats) -> bool:
+    """Whether some column alone settles the class of some rows, as a rare category does."""
+    step = 1 + len(target) // 5000
+    # A column that mixes the classes in a few rows mixes them in all.
+    suspects = np.flatnonzero(_unmixed(design[::step], target[::step]))
+    return any(np.ptp(design[:, j]) > 0 and _unmixed(design[:, j], target) for j in suspects)
+
+
+def _unmixed(columns: Floats, target: Floats) -> Flags:
+    first, second = columns[target == 0], columns[target == 1]
+    below = first.max(axis=0, initial=-np.inf) <= second.min(axis=0, initial=np.inf)
+    return below | (second.max(axis=0, initial=-np.inf) <= first.min(axis=0, initial=np.inf))

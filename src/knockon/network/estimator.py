@@ -1,0 +1,178 @@
+"""From fitted models to estimates and per-unit influences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from knockon.arrays import Floats
+from knockon.inference.estimates import Estimates
+from knockon.inference.hac import NetworkRule
+from knockon.inference.status import EXTRAPOLATED, NO_INTERVAL, WITHHELD, Verdict
+from knockon.inference.variance import ratio
+from knockon.models.glm import fit_glm, with_intercept
+from knockon.models.regression import MOST_LEVERAGE
+from knockon.network.estimands import Arm, Estimand
+from knockon.network.exposure import Exposure
+from knockon.network.outcome.model import NoOutcome, Outcome, Prediction
+from knockon.network.policies import Policy
+from knockon.network.propensity.weights import ArmWeights, Weighting
+
+Unsupported = Literal["withhold", "extrapolate", "ignore"]
+
+
+@dataclass(frozen=True, eq=False)
+class ArmEstimate:
+    value: float
+    weights: ArmWeights | None
+    verdict: Verdict
+    spread: Floats  # each unit's influence through its predicted outcome
+    loading: Floats  # the coefficient on each unit's residual
+    correction: Floats  # each unit's influence through its weighted residual
+    log_weight_slope: Floats
+    gradient: Floats  # in the outcome model's coefficients
+    simulation_error: float
+    logistic_alone: bool  # it is a probability, with no weighted correction
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Estimands as combinations of arms."""
+
+    estimates: Estimates
+    arms: dict[Arm, ArmEstimate]
+    arm_influence: Floats
+    arm_loading: Floats  # the coefficient on each unit's outcome, to first order
+    mixing: Floats  # each estimand's coefficient on each arm
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    exposure: Exposure
+    outcome: Outcome
+    weighting: Weighting | None
+    rule: NetworkRule
+    unsupported: Unsupported = "withhold"
+    _predictions: dict[Policy, tuple[Prediction, Prediction]] = field(
+        default_factory=dict, init=False
+    )
+
+    @cached_property
+    def observed(self) -> Prediction:
+        return self.outcome.observed
+
+    @cached_property
+    def residual(self) -> Floats:
+        return np.nan_to_num(self.exposure.setting.sample.outcome - self.observed.mean)
+
+    def estimate(self, estimands: Sequence[Estimand], population: Floats) -> Mixture:
+        """`population` holds each unit's weight in the average."""
+        wanted = list(dict.fromkeys(arm for estimand in estimands for arm in estimand.arms))
+        arms = {arm: self._arm(arm, population) for arm in wanted}
+        mixing = np.array([[e.arms.get(arm, 0) for e in estimands] for arm in wanted], dtype=float)
+
+        def by_arm(part: str) -> Floats:
+            return np.array([getattr(arm, part) for arm in arms.values()]).T
+
+        spread, loading = by_arm("spread"), by_arm("loading")
+        influence = spread + by_arm("correction")
+        if self.weighting is not None and self.weighting.factors:
+            slopes = by_arm("log_weight_slope")
+            influence += sum(factor.influence(slopes) for factor in self.weighting.factors)
+        if (regression := self.outcome.regression) is not None:
+            sensitivity = regression.sensitivity(by_arm("gradient"))
+            influence += sensitivity * regression.corrected_residual[:, None]
+            loading += sensitivity
+        mixed, on_outcome = influence @ mixing, loading @ mixing
+        # What the squared influences should be, were the outcome model right.
+        expected_squares = on_outcome**2 * self._noise[:, None] + (spread @ mixing) ** 2
+        variance, dof = self.rule.spread_given(mixed, on_outcome, expected_squares)
+        estimates = Estimates(by_arm("value") @ mixing, np.sqrt(variance), dof, mixed, self.rule)
+        return Mixture(estimates, arms, influence, loading, mixing)
+
+    def arm_weights(self, arm: Arm, population: Floats) -> ArmWeights | None:
+        population = population * arm.members(self.exposure)
+        target = population * arm.share
+        if self.weighting is None or not target.any():
+            return None
+        return self.weighting.for_arm(arm.own, arm.policy, target, population)
+
+    def _arm(self, arm: Arm, population: Floats) -> ArmEstimate:
+        """mean of g + sum of w r, for a population that sums to one."""
+        weights, prediction = self.arm_weights(arm, population), self._predict(arm)
+        population = population * arm.members(self.exposure)
+        verdict = self._verdict(arm, weights, population)
+        population = population / (population.sum() or 1)
+        target = population * arm.share
+        mass, used = target.sum(), np.zeros(len(target))
+        if weights is not None and verdict == Verdict():
+            used = weights.values
+        shift = used @ self.residual
+        normalized = self.weighting is not None and self.weighting.normalize
+        slope = mass * used * (self.residual - shift * normalized)
+        predicted = arm.share * (prediction.mean + shift * normalized)
+        # A unit that holds much of the weight draws the weighted mean to its own residual.
+        correction = (
+            slope / np.sqrt(1 - np.minimum(used, MOST_LEVERAGE))
+            if normalized
+            else slope - population * mass * shift
+        )
+        value, regression = target @ prediction.mean + mass * shift, self.outcome.regression
+        logistic = regression is not None and regression.glm.logistic
+        return ArmEstimate(
+            value=value,
+            weights=weights,
+            verdict=verdict,
+            spread=population * self._beyond_degree(predicted, population),
+            loading=mass * used,
+            correction=correction,
+            log_weight_slope=slope if weights is None else slope * ~weights.capped,
+            gradient=prediction.gradient(target) - self.observed.gradient(mass * used),
+            simulation_error=getattr(prediction, "simulation_error", 0.0),
+            logistic_alone=logistic and not used.any() and 0 < value < 1,
+        )
+
+    def _verdict(self, arm: Arm, weights: ArmWeights | None, population: Floats) -> Verdict:
+        label = arm.label(self.exposure)
+        if not population.any():
+            return Verdict(WITHHELD, f"no unit can be {label}")
+        if weights is None or not weights.shortfall:
+            return Verdict()
+        if self.unsupported == "ignore" and weights.mean > 0:
+            return Verdict()
+        status = WITHHELD
+        if self.unsupported != "withhold" and not isinstance(self.outcome, NoOutcome):
+            # A learner's own error is not known, and only the weights make it negligible.
+            status = NO_INTERVAL if self.outcome.regression is None else EXTRAPOLATED
+        return Verdict(status, f"{weights.shortfall}, for units {label}")
+
+    def _predict(self, arm: Arm) -> Prediction:
+        if arm.policy not in self._predictions:
+            if len(self._predictions) >= 4:
+                del self._predictions[list(self._predictions)[-1]]
+            self._predictions[arm.policy] = self.outcome.under(arm.policy)
+        return self._predictions[arm.policy][arm.own]
+
+    def _beyond_degree(self, values: Floats, population: Floats) -> Floats:
+        """The graph is fixed, so what degrees explain is not sampling variation."""
+        if not population.any():
+            return population
+        fit = fit_glm(self._degree_columns, values, logistic=False, weights=population)
+        return values - fit.predict(self._degree_columns)
+
+    @cached_property
+    def _degree_columns(self) -> Floats:
+        setting = self.exposure.setting
+        degree = setting.ring_sizes[:, 0]
+        nearby = ratio(setting.rings[0] @ degree, degree)
+        return with_intercept(np.transpose([degree, np.log1p(degree), nearby, np.log1p(nearby)]))
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """The variance of each unit's outcome."""
+        sample, regression = self.exposure.setting.sample, self.outcome.regression
+        if regression is not None and regression.glm.logistic:
+            return regression.glm.slope(regression.fitted)
+        return np.full(len(sample), self.residual[sample.observed].var())

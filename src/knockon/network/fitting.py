@@ -1,0 +1,251 @@
+"""Fitting both models of `aaipw`, or the one of `auto_g`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from knockon.arrays import Flags, Floats
+from knockon.data.columns import as_names, indicator
+from knockon.data.covariates import Features
+from knockon.data.network import with_values
+from knockon.errors import DataError, listing
+from knockon.inference.support import Support
+from knockon.models.choice import Model
+from knockon.models.folds import Folds
+from knockon.models.glm import MILD_PENALTY
+from knockon.models.learners.linear import Linear
+from knockon.models.response import Response
+from knockon.network import wording
+from knockon.network.dependence import choose_rule
+from knockon.network.estimator import Estimator, Unsupported
+from knockon.network.exposure import Exposure
+from knockon.network.learning import Learning
+from knockon.network.outcome.contagion import ContagiousOutcome
+from knockon.network.outcome.covariate_model import CovariateAveraged
+from knockon.network.outcome.model import (
+    LinearOutcome,
+    NoOutcome,
+    Outcome,
+    Prediction,
+    fit_outcome,
+    observed_varying,
+)
+from knockon.network.propensity.model import Propensity, fitted_propensity, known_propensity
+from knockon.network.propensity.weights import Weighting
+from knockon.network.scorer import Analysis
+from knockon.network.setting import Setting, Stream
+from knockon.network.terms.default import Terms, side_by_side
+from knockon.network.terms.formula import model_terms
+from knockon.results.wording import describe_folds
+
+DEFAULT_FOLDS = 5
+TITLES = {
+    "aaipw": "Doubly robust effects on a network",
+    "weighting": "Effects on a network, by weighting alone",
+    "regression": "Effects on a network, by the outcome model alone",
+}
+LABELS = {"aaipw": "AAIPW", "weighting": "Weighting", "regression": "Regression"}
+
+
+@dataclass(frozen=True, eq=False)
+class BothModels:
+    """The options of `aaipw` that say how its models are fitted and used."""
+
+    exposure: Exposure
+    outcome_model: Model
+    treatment_model: Model
+    unsupported: Unsupported
+    estimator: str
+    contagion: bool | str
+    folds: int | str
+    repeats: int
+    draws: int
+    propensity_feature: bool
+    normalize: bool
+    cap: bool
+    variance: Any
+    level: float
+
+    def fit(self) -> Analysis:
+        exposure, setting = self.exposure, self.exposure.setting
+        learners = self.outcome_model.learner, self.treatment_model.learner
+        draws = Learning.draw(setting, learners, self.folds, self.repeats)
+        terms = model_terms(exposure, self.outcome_model, for_outcome=True)
+        propensities = self._propensities(terms, draws)
+        extras = [self._propensity_columns(each) for each in propensities]
+        outcomes = [self._outcome(terms, *each) for each in zip(draws, extras, strict=True)]
+        rule, notes = choose_rule(setting, self.variance, outcomes[0].observed.mean)
+        estimators = [
+            Estimator(exposure, outcome, weighting, rule, self.unsupported)
+            for outcome, weighting in zip(
+                outcomes, self._weightings(terms, propensities), strict=True
+            )
+        ]
+        analysis = self._describe(estimators, propensities[0], draws, notes)
+        if not self.contagion:
+            return analysis
+        asked = exposure, terms, self.contagion, MILD_PENALTY
+        weights = setting.sample.weights * setting.sample.observed
+        spreading = [
+            replace(estimator, outcome=ContagiousOutcome.fit(*asked, weights, extra))
+            for estimator, extra in zip(estimators, extras, strict=True)
+        ]
+        whole = self._describe(spreading, propensities[0], draws, notes)
+        return replace(whole, within_radius=analysis)
+
+    def _propensities(self, outcome_terms: Terms, draws: list[Learning]) -> list[Propensity]:
+        exposure, model, terms = self.exposure, self.treatment_model, outcome_terms
+        if model.design is not None:
+            return [known_propensity(exposure, model.design, self.draws, terms.covariates)] * len(
+                draws
+            )
+        if model.has_own_columns or self.outcome_model.has_own_columns:
+            terms = model_terms(exposure, model, for_outcome=False)
+        names = as_names([*outcome_terms.covariates.names, *terms.covariates.names])
+        read = exposure.setting.sample.covariates_named(names, as_amounts=False)
+        if model.learner.parametric:
+            return [fitted_propensity(exposure, terms, model.learner, draws[0], read)] * len(draws)
+        return [fitted_propensity(exposure, terms, model.learner, each, read) for each in draws]
+
+    def _propensity_columns(self, propensity: Propensity) -> Features | None:
+        """Free if the outcome model is right, and they remove much of the bias if it is wrong."""
+        if propensity.fields is None or not self.propensity_feature:
+            return None
+        setting, fields = self.exposure.setting, propensity.fields - propensity.fields.mean()
+        columns = {
+            "treatment log odds": fields,
+            "neighbour_sum(treatment log odds)": setting.rings[0] @ fields,
+        }
+        return Features.stack(columns, len(setting))
+
+    def _outcome(self, terms: Terms, learning: Learning, extra: Features | None) -> Outcome:
+        if self.estimator == "weighting":
+            return NoOutcome(Prediction(np.zeros(len(learning.setting))))
+        return fit_outcome(self.exposure, terms, self.outcome_model.learner, learning, extra)
+
+    def _weightings(
+        self, terms: Terms, propensities: list[Propensity]
+    ) -> Sequence[Weighting | None]:
+        """By the chance of each unit's exposure, joined to that of having an outcome."""
+        if self.estimator == "regression":
+            return [None] * len(propensities)
+        sample, responses = self.exposure.setting.sample, []
+        log_response: Floats | float = 0.0
+        if not sample.observed.all():
+            design = side_by_side(terms.fixed, observed_varying(self.exposure, terms)).values
+            responses = [Response.fit(sample, Linear(), design, Folds.none(len(sample)))]
+            log_response = np.where(sample.observed, np.log(responses[0].chance), np.inf)
+        return [
+            Weighting(
+                self.exposure,
+                each.log_probability + log_response,
+                (*each.factors.values(), *responses),
+                self.cap,
+                self.normalize,
+            )
+            for each in propensities
+        ]
+
+    def _describe(
+        self,
+        estimators: list[Estimator],
+        propensity: Propensity,
+        draws: list[Learning],
+        notes: tuple[str, ...],
+    ) -> Analysis:
+        first, learners = estimators[0], (self.outcome_model.learner, self.treatment_model.learner)
+        contagion = isinstance(first.outcome, ContagiousOutcome)
+        facts = wording.model_facts(first, propensity.description)
+        column = self.folds if isinstance(self.folds, str) else None
+        if not all(learner.parametric for learner in learners):
+            facts["cross-fitting"] = describe_folds([each.folds for each in draws], column)
+        elif (self.folds, self.repeats) != (DEFAULT_FOLDS, 1):
+            notes += ("`folds` and `repeats` play no part, as linear models are not cross-fitted.",)
+        return Analysis(
+            title=TITLES[self.estimator] + (", with contagion" if contagion else ""),
+            label=LABELS[self.estimator],
+            estimators=estimators,
+            outcome_learner=learners[0],
+            treatment_learner=learners[1],
+            folds=draws[0].folds,
+            support=propensity.support,
+            level=self.level,
+            facts=facts,
+            notes=(*notes, *wording.scope_notes(first, contagion)),
+            coefficients=_coefficients(first.outcome) | propensity.coefficients,
+            contagion=contagion,
+        )
+
+
+def fit_outcome_alone(
+    exposure: Exposure,
+    model: Model,
+    *,
+    contagion: bool | str,
+    coding: bool | str,
+    covariate_model: bool,
+    coefficients: Mapping[str, float] | None,
+    penalty: float,
+    variance: Any,
+    level: float,
+) -> Analysis:
+    setting, sample = exposure.setting, exposure.setting.sample
+    terms = model_terms(exposure, model, for_outcome=True)
+    support = Support.screened(sample, terms.covariates, terms.fixed.values)
+    support.require_some()
+    rows = sample.weights * sample.observed * (coding_set(setting, coding) if coding else 1)
+    fitted: LinearOutcome | ContagiousOutcome
+    if contagion:
+        fitted = ContagiousOutcome.fit(exposure, terms, contagion, penalty, rows)
+    else:
+        fitted = LinearOutcome.fit(exposure, terms, penalty, rows)
+    notes: tuple[str, ...] = ()
+    if coefficients is not None:
+        fitted = fitted.with_coefficients(coefficients)
+        notes = ("Coefficients were given, so the intervals leave out their estimation.",)
+    averaged: Outcome = CovariateAveraged(fitted, contagion or True) if covariate_model else fitted
+    rule, widening = choose_rule(setting, variance, fitted.regression.fitted)
+    estimator = Estimator(exposure, averaged, None, rule)
+    method = f"coding, on {np.count_nonzero(rows):,} units" if coding else "pseudo-likelihood"
+    return Analysis(
+        title="Auto-g-computation" + (", with contagion" if contagion else ""),
+        label="Auto-g",
+        estimators=[estimator],
+        outcome_learner=model.learner,
+        treatment_learner=model.learner,
+        folds=Folds.none(len(sample)),
+        support=support,
+        level=level,
+        facts=wording.model_facts(estimator, None) | {"fit": method},
+        notes=(*notes, *widening, *wording.scope_notes(estimator, bool(contagion))),
+        coefficients=_coefficients(fitted),
+        contagion=bool(contagion),
+    )
+
+
+def _coefficients(outcome: Outcome) -> dict[str, dict[str, float]]:
+    if isinstance(outcome, LinearOutcome | ContagiousOutcome):
+        return {"outcome": outcome.coefficients()}
+    return {}
+
+
+def coding_set(setting: Setting, coding: bool | str) -> Flags:
+    ties = setting.ties
+    if isinstance(coding, str):
+        chosen = indicator(setting.sample.column(coding, "coding"), "coding") == 1
+        tied = setting.network.nodes[chosen & (ties @ chosen.astype(float) > 0)]
+        if len(tied):
+            raise DataError(f"Units of column {coding!r} (coding) are tied: {listing(tied)}.")
+        return chosen
+    # In rounds, take each unit that outranks its undecided neighbours. Low degrees rank first.
+    rank = 1 / (
+        1 + np.diff(ties.indptr) + setting.generator(Stream.CODING_SET).random(len(setting))
+    )
+    chosen, undecided = np.zeros(len(setting), dtype=bool), setting.sample.observed
+    while undecided.any():
+        rivals = with_values(ties, (rank * undecided)[ties.indices]).max(axis=1).toarray().ravel()
+        chosen |= undecided & (rank >= rivals)
+        undecided = undecided & ~chosen & (ties @ chosen.astype(float) == 0)
+    return chosen

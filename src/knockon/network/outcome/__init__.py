@@ -1,0 +1,1 @@
+"""Outcome models, and their predictions under a policy."""

@@ -1,0 +1,173 @@
+"""The effects of some policies, over any units, from models already fitted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+from knockon.errors import OptionError
+from knockon.inference.estimates import Estimates
+from knockon.inference.scorer import Scored, Scorer
+from knockon.inference.status import EXTRAPOLATED, Verdict, judge_learners, worst
+from knockon.inference.support import Support, Term
+from knockon.inference.variance import ratio
+from knockon.models.folds import Folds
+from knockon.models.learners.base import Learner
+from knockon.models.learners.smoothers import not_a_smoother, same_sum
+from knockon.network.estimands import Arm, Estimand, level_estimands, policy_estimands
+from knockon.network.estimator import Estimator, Mixture
+from knockon.network.intervals import along_logistic_curves
+from knockon.network.outcome.model import NoOutcome
+from knockon.network.policies import Policy
+from knockon.network.propensity.probabilities import log_coin, log_policy_probability
+from knockon.network.propensity.weights import Weighting
+
+_INFLUENCES_AT_ONCE = 10_000_000  # units times estimands
+_FAR = Verdict(EXTRAPOLATED, "few units were exposed as the policy would have them")
+
+
+class Details(NamedTuple):
+    arms: list[dict[str, object]]  # the support of each
+    simulation_error: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Analysis:
+    """The fitted models, and what is said about them whatever the policy."""
+
+    title: str
+    label: str
+    estimators: Sequence[Estimator]  # one for each draw of the folds
+    outcome_learner: Learner
+    treatment_learner: Learner
+    folds: Folds
+    support: Support
+    level: float
+    facts: Mapping[str, str]
+    notes: tuple[str, ...]
+    coefficients: Mapping[str, Mapping[str, float]]  # by model and term
+    contagion: bool = False
+    within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
+
+    @property
+    def estimator(self) -> Estimator:
+        return self.estimators[0]
+
+    @property
+    def learners_verdict(self) -> Verdict:
+        used = [] if isinstance(self.estimator.outcome, NoOutcome) else [self.outcome_learner]
+        used += [] if self.estimator.weighting is None else [self.treatment_learner]
+        return judge_learners(used, self.folds, doubly_robust=len(used) == 2)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NetworkScorer(Scorer):
+    analysis: Analysis
+    policies: list[Policy]
+    baselines: list[Policy]
+    estimands: list[Estimand]
+
+    @classmethod
+    def of(
+        cls, analysis: Analysis, policies: list[Policy], baselines: list[Policy]
+    ) -> "NetworkScorer":
+        exposure = analysis.estimator.exposure
+        if not all(map(exposure.can_weight, policies + baselines)):
+            raise OptionError(
+                "This fit counts together neighbours whom that policy treats differently. Pass the "
+                "column as `policy` or `baseline` to a new fit."
+            )
+        estimands = [*policy_estimands(policies, baselines), *level_estimands(exposure)]
+        several = {"policy": len(policies) > 1, "baseline": len(baselines) > 1}
+        keys = [key for key, varies in {**several, "exposure": exposure.levels}.items() if varies]
+
+        def term(estimand: Estimand) -> Term:
+            arms = tuple(sorted({arm.own for arm in estimand.arms}))
+            return Term(estimand.term, "ate", arms, {key: estimand.keys.get(key) for key in keys})
+
+        return cls(
+            sample=exposure.setting.sample,
+            support=analysis.support,
+            rule=analysis.estimator.rule,
+            terms=list(map(term, estimands)),
+            level=analysis.level,
+            label=analysis.label,
+            analysis=analysis,
+            policies=policies,
+            baselines=baselines,
+            estimands=estimands,
+        )
+
+    def score(self, rows: Ints) -> Iterator[Scored]:
+        population, step = self.weights_on(rows), max(5, _INFLUENCES_AT_ONCE // len(self.sample))
+        for start in range(0, len(self.estimands), step):
+            batch = self.estimands[start : start + step]
+            repeats = [each.estimate(batch, population) for each in self.analysis.estimators]
+            found, first = Estimates.averaged([each.estimates for each in repeats]), repeats[0]
+            by_arm = {arm: self._arm_verdict(arm, repeats, population) for arm in first.arms}
+            shared = self.analysis.learners_verdict
+            verdicts = [worst([*map(by_arm.__getitem__, each.arms), shared]) for each in batch]
+            errors = [arm.simulation_error for arm in first.arms.values()] @ np.abs(first.mixing)
+            yield Scored(
+                found,
+                verdicts,
+                along_logistic_curves(found, first, self.level),
+                details=Details(list(self._support_rows(first)), max(errors)),
+            )
+
+    def outcome_weights(self, rows: Ints, term: int) -> Floats:
+        asked, weights = (self.estimands[term : term + 1], self.weights_on(rows)), []
+        for estimator in self.analysis.estimators:
+            found = estimator.estimate(*asked)
+            weights.append(found.arm_loading @ found.mixing[:, 0])
+            size = np.abs(weights[-1]).sum()
+            if not same_sum(weights[-1], self.sample.outcome, found.estimates.values[0], size):
+                raise not_a_smoother(
+                    estimator.outcome.description, "On a network, only least squares has them."
+                )
+        return np.mean(weights, axis=0)
+
+    def arm_weights(self, arm: Arm) -> Floats:
+        """The weights that reach an arm or, with no treatment model, those that the fit implies."""
+        estimator, population = self.analysis.estimator, self.weights_on(self.population)
+        if (weights := estimator.arm_weights(arm, population)) is not None:
+            return weights.values
+        return estimator.estimate([Estimand("arm", {arm: 1})], population).arm_loading[:, 0]
+
+    def surroundings(self) -> dict[str, Floats]:
+        setting = self.analysis.estimator.exposure.setting
+        own, degree = self.support.covariates.expand(scaled=False), setting.ring_sizes[:, 0]
+        centres = own.values.mean(axis=0)  # which a unit with no neighbour is given
+        means = centres + ratio(setting.rings[0] @ (own.values - centres), degree[:, None])
+        names = (f"neighbours' {name}" for name in own.names)
+        return {**dict(zip(names, means.T, strict=True)), "degree": degree}
+
+    def _arm_verdict(self, arm: Arm, repeats: list[Mixture], population: Floats) -> Verdict:
+        verdicts = [each.arms[arm].verdict for each in repeats]
+        if self.analysis.estimator.weighting is None:
+            weights = self._as_if_by_coins.arm_weights(arm, population)
+            verdicts += [_FAR] if weights is not None and weights.shortfall else []
+        return worst(verdicts)
+
+    @cached_property
+    def _as_if_by_coins(self) -> Estimator:
+        """An outcome model answers for any policy, so its support is judged as an experiment's."""
+        exposure, treatment = self.analysis.estimator.exposure, self.sample.treatment
+        others = log_policy_probability(exposure, Policy(float(exposure.setting.sent.mean())))
+        log_chance = log_coin(treatment, treatment.mean()) + others
+        weighting = Weighting(exposure, log_chance, (), cap=True, normalize=True)
+        return replace(self.analysis.estimator, weighting=weighting)
+
+    def _support_rows(self, found: Mixture) -> Iterator[dict[str, object]]:
+        for arm, estimate in found.arms.items():
+            if (weights := estimate.weights) is not None:
+                yield {
+                    "arm": arm.label(self.analysis.estimator.exposure),
+                    "effective_units": weights.effective_units,
+                    "mean_weight": weights.mean,
+                    "capped": int(weights.capped.sum()),
+                    "supported": not weights.shortfall,
+                }

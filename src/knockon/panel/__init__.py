@@ -1,0 +1,1 @@
+"""Effects from units that are seen more than once."""

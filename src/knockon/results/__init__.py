@@ -1,0 +1,1 @@
+"""What estimators return, and what can be asked of any result."""
