@@ -4,9 +4,7 @@ import inspect
 import re
 import textwrap
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
-from pkgutil import walk_packages
 
 import knockon as ko
 from knockon.results.base import Result
@@ -15,8 +13,9 @@ INTRODUCTION = """\
 # API reference
 
 Every name here is reached through `import knockon as ko`. A table is any pandas, polars or Arrow
-table. Arguments after `*` are given by keyword. `python docs/make_api.py` writes this page from
-the docstrings."""
+table. Arguments after `*` are given by keyword. Examples also take numpy as `np` and pandas as
+`pd`, and `help()` on a method shows one for it. `python docs/make_api.py` writes this page from the
+docstrings."""
 SECTIONS = {
     "Effects on a network": ("network",),
     "Effects on independent units": ("average", "panel"),
@@ -34,7 +33,6 @@ SECTIONS = {
 def api_page():
     public = {name: getattr(ko, name) for name in ko.__all__ if not name.startswith("_")}
     entries = {f"ko.{name}": thing for name, thing in public.items()}
-    entries |= {kind.__name__: kind for kind in result_types() if kind not in public.values()}
     section_of = {folder: title for title, folders in SECTIONS.items() for folder in folders}
     sections = {title: [] for title in SECTIONS}
     for name in sorted(entries, key=lambda name: (inspect.isclass(entries[name]), name)):
@@ -47,19 +45,6 @@ def api_page():
             *(block for name in names for block in entry(name, entries[name])),
         ]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def result_types():
-    """The kinds of result that add something of their own, though users never build one."""
-    for module in walk_packages(ko.__path__, "knockon."):
-        if not module.name.endswith("__main__"):
-            import_module(module.name)
-    kinds = [Result]
-    for kind in kinds:
-        kinds += [
-            child for child in kind.__subclasses__() if child.__module__.startswith("knockon")
-        ]
-    return [kind for kind in kinds if members(kind)]
 
 
 def link(name):
@@ -93,12 +78,13 @@ def signature(function):
 
 def prose(thing):
     """A docstring as Markdown, with its arguments as a list."""
-    text = inspect.cleandoc(thing.__doc__ or "")
+    text, _, example = inspect.cleandoc(thing.__doc__ or "").partition("\n\nExample:\n")
     if text.startswith(f"{thing.__name__}("):  # what a dataclass has in place of a docstring
         return ""
-    text = re.sub(r"\n {8}", " ", text).replace("Returns:\n    ", "Returns: ")
+    text, found, returns = re.sub(r"\n {8}", " ", text).partition("Returns:\n")
     text = re.sub(r"^    ([\w, *]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
-    return text.replace("Args:\n", "")
+    text = text.replace("Args:\n", "") + (f"Returns: {' '.join(returns.split())}" if found else "")
+    return f"{text}\n\n```pycon\n{textwrap.dedent(example)}\n```" if example else text
 
 
 def members(kind):
@@ -108,7 +94,7 @@ def members(kind):
         value = isinstance(member, property | cached_property)
         if name.startswith(("_", "set_")) or not (value or inspect.isroutine(member)):
             continue
-        summary = " ".join((member.__doc__ or "").split("Args:")[0].split())
+        summary = " ".join(re.split("Args:|Returns:|Example:", member.__doc__ or "")[0].split())
         if summary or not any(hasattr(parent, name) for parent in kind.__bases__):
             call = name if value else name + signature(getattr(kind, name))
             lines.append(f"- `.{call}`{': ' * bool(summary)}{summary}")

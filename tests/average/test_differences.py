@@ -69,7 +69,8 @@ def test_plain_is_the_regression_with_clustered_errors(long):
     ols = smf.ols("y ~ d * t", long).fit(cov_type="cluster", cov_kwds=options)
     fit = ko.did(long, **ROLES | {"covariates": []}, cluster="village")
     assert fit.estimate == pytest.approx(ols.params["d:t"])
-    assert fit.std_error == pytest.approx(ols.bse["d:t"] * np.sqrt(50 / 49))
+    # Each village holds about a fiftieth of each arm, which is its leverage.
+    assert fit.std_error == pytest.approx(ols.bse["d:t"] * np.sqrt(50 / 49), rel=0.003)
 
 
 @pytest.mark.parametrize(

@@ -67,10 +67,11 @@ def test_reuse_equals_fitting_afresh(table, roles):
 def test_groups_are_subsets_and_tiny_ones_are_withheld(table, linear):
     table.loc[:3, "region"] = "isle"
     rows = ko.aipw(table, **linear, by="region").tidy().set_index("group")
-    assert ko.aipw(table, **linear).by("region").tidy().set_index("group").equals(rows)
+    assert ko.aipw(table, **linear).by("region").tidy().set_index("group").equals(rows[1:])
+    assert rows.estimate["all"] == ko.aipw(table, **linear).estimate
     west = ko.aipw(table, **linear, subset=table.region == "west")
-    assert rows.estimate["region = west"] == pytest.approx(west.estimate)
-    assert rows.status["region = isle"] == "withheld"
+    assert rows.estimate["west"] == pytest.approx(west.estimate)
+    assert rows.status["isle"] == "withheld"
 
 
 def test_clusters_stay_in_one_fold(table, linear):
@@ -83,7 +84,7 @@ def test_clusters_stay_in_one_fold(table, linear):
 def test_poor_overlap_is_reported_and_none_is_refused(table, roles, linear, method):
     options = roles if method is ko.matching else linear
     fit = method(table.assign(d=table.x1 + table.w > 1.25), **options)
-    assert "Poor overlap" in fit.notes[0]
+    assert "Poor overlap" in fit.notes[1]
     assert fit.tidy().status[0] == "extrapolated"
     with pytest.raises(ko.OverlapError, match="'x1' decides 'd'"):
         method(table.assign(d=table.x1 > 0), **options)
@@ -95,7 +96,7 @@ def test_a_forest_does_not_hide_a_rule_in_two_covariates(table, roles):
     assert fit.tidy().status[0] == "extrapolated"
     assert ko.aipw(table, **options).notes == ()
     copied = ko.partial_linear(table.assign(d=2 * table.x1), **options)
-    assert "Poor overlap" in copied.notes[0]
+    assert copied.tidy().status[0] == "extrapolated"
 
 
 def test_a_category_that_one_arm_lacks_is_named(table, linear):
@@ -130,11 +131,11 @@ def test_a_rare_treatment_is_not_clipped_flat(draw, linear):
         ({"folds": "d"}, "all but decide"),
         ({"folds": "fold", "cluster": "village"}, "splits a cluster"),
         ({"folds": 1, "repeats": 2}, "draws the folds again"),
-        ({"cluster": "d"}, "two or more clusters"),
-        ({"subset": "d"}, "two or more units"),
-        ({"outcome_model": "~ x1 + d"}, "cannot use 'd'"),
+        ({"cluster": "d"}, "only one cluster"),
+        ({"subset": "d"}, "fewer than 2 untreated"),
+        ({"outcome_model": "~ x1 + d"}, "'d' is the treatment"),
         ({"outcome_model": "~ C(village) * (x1 + x2 + w + bend + chance + I(w**2) + z)"}, "only"),
-        ({"by": "x2"}, "Cut it into bands"),
+        ({"by": "x2"}, "with `bins`"),
         ({"network": "ties"}, "needs `unit`"),
     ],
     ids=str,

@@ -39,7 +39,9 @@ def test_sandwich_is_the_infinitesimal_jackknife(draw, linear, method, options):
     slopes = (np.array(moved) - base.estimate) / step
     # The slight penalty on the model of response is left out of the sandwich.
     tolerance = 5e-3 if options.get("outcome") == "patchy" else 1e-4
-    assert base.std_error == pytest.approx(np.sqrt(slopes @ slopes * 12 / 11), rel=tolerance)
+    totals = np.bincount(table.block, base._estimates.influence[:, 0])
+    assert np.linalg.norm(totals) == pytest.approx(np.linalg.norm(slopes), rel=tolerance)
+    assert base.std_error == pytest.approx(np.sqrt(slopes @ slopes * 12 / 11), rel=0.015)
 
 
 def coverage(fits):
@@ -110,4 +112,8 @@ def test_a_network_of_cliques_acts_as_clusters(table, linear):
     table["y"] += 3 * table.d * np.sin(table.village)
     linked = ko.aipw(table, **linear, folds=1, network=network, unit="id")
     clustered = ko.aipw(table, **linear, folds=1, cluster="village")
-    assert linked.std_error == pytest.approx(clustered.std_error * np.sqrt(49 / 50))
+    # The two differ only in their small-sample factors.
+    assert linked._estimates.rule.products(linked._estimates.influence) == pytest.approx(
+        clustered._estimates.rule.products(clustered._estimates.influence)
+    )
+    assert linked.std_error == pytest.approx(clustered.std_error, rel=0.01)

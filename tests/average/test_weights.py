@@ -7,7 +7,7 @@ import pytest
 from sklearn import ensemble, linear_model, neighbors, pipeline, preprocessing, tree
 
 import knockon as ko
-from knockon.models import crossfit
+from knockon.models.learners import forest
 
 METHODS = ["aipw", "ipw", "regression_adjustment", "partial_linear"]
 WEIGHTED = [
@@ -77,7 +77,7 @@ def test_weights_give_the_estimate_for_any_other_outcome(table, linear, model):
 
 def test_forests_too_large_to_keep_are_grown_again(table, roles, monkeypatch):
     kept = ko.aipw(table, **roles, trees=8, n_jobs=1).outcome_weights
-    monkeypatch.setattr(crossfit, "_KEEP_FOREST_CELLS", 0)
+    monkeypatch.setattr(forest, "_KEPT_CELLS", 0)
     fit = pickle.loads(pickle.dumps(ko.aipw(table, **roles, trees=8, n_jobs=1)))
     np.testing.assert_array_equal(fit.outcome_weights, kept)
 

@@ -59,7 +59,7 @@ def test_nothing_is_overwritten_or_quietly_unmatched(run_cli, people, tmp_path):
 
     analyze = ["analyze", "assignment.csv", "outcomes.csv", "--outcome", "before"]
     ko.write_table(people.iloc[5:], "outcomes.csv")
-    assert "Units with no outcome: 5" in run_cli(*analyze)[1]
+    assert "is missing for 5 " in run_cli(*analyze)[1]
     ko.write_table(people.assign(id=people["id"].astype(int)), "outcomes.csv")
     code, _, message = run_cli(*analyze)
     assert code == 2 and "never assigned" in message

@@ -170,7 +170,7 @@ def test_missing_outcomes_are_counted_and_stay_as_neighbours(town, finished):
     fit = ko.cluster_effect(finished, outcome="y", network=town.network)
     means = finished.groupby("treatment")["y"].mean()
     assert fit.tidy()["estimate"][0] == pytest.approx(means[1] - means[0])
-    assert "Units with no outcome: 41" in fit.notes[-1]
+    assert "is missing for 41 " in " ".join(fit.notes)
 
 
 def test_no_interval_where_spillover_cannot_be_told_from_treatment():
@@ -178,14 +178,15 @@ def test_no_interval_where_spillover_cannot_be_told_from_treatment():
     table["y"] = np.random.default_rng(0).normal(size=8)
     couples = pd.DataFrame({"source": [0, 2, 4, 6], "target": [1, 3, 5, 7]})
     row = first_row(table, network=couples)
-    assert (row.status, row.conf_high, row.p_value) == ("no interval", np.inf, 1)
+    assert row.status == "no interval"
+    assert row[["conf_low", "conf_high", "p_value"]].isna().all()
 
 
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         ({"treatment": lambda t: t.index % 2}, {}, "varies within"),
-        ({"treatment": lambda t: t["cluster"] == 0}, {}, "at least two in each arm"),
+        ({"treatment": lambda t: t["cluster"] == 0}, {}, "only one cluster"),
         ({"site": lambda t: t["cluster"].map("v{}".format)}, {"covariates": "site"}, "determine"),
         ({"n": -1}, {"denominator": "n"}, "zero or more"),
         ({"n": lambda t: t["treatment"]}, {"denominator": "n"}, "zero throughout one arm"),

@@ -23,7 +23,7 @@ def test_projection_agrees_with_statsmodels(fit, people, scores):
 
 def test_projection_names_what_it_cannot_estimate(grow, people):
     fit = grow(people.assign(twice=2 * people.age, alone=people.index == 0), trees=8)
-    with pytest.raises(ko.FitError, match="'age', 'twice'"):
+    with pytest.raises(ko.FitError, match="'twice'"):
         fit.best_linear_projection(["age", "twice", "weight"])
     statuses = fit.best_linear_projection(["age", "alone"]).tidy().status
     assert list(statuses) == ["sound", "sound", "no interval"]

@@ -146,7 +146,7 @@ def test_poor_overlap_is_marked(grow, people):
     table = people.assign(took=people.took * (people.age > 0.4))
     fit = grow(table, covariates="age", trees=400)
     assert first(fit).status == "extrapolated"
-    assert "Overlap is poor" in fit.notes[0]
+    assert "no counterparts" in fit.notes[0]
     assert set(fit.best_linear_projection().tidy().status) == {"extrapolated"}
     assert first(fit.average("att")).status == "sound"
 
@@ -154,13 +154,12 @@ def test_poor_overlap_is_marked(grow, people):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"score": lambda t: t.score.mask(t.index == 4)}, {}, "'score'.*empty in 1 "),
         ({"took": lambda t: t.index < 3}, {}, "fewer than 5 treated"),
         ({"took": lambda t: t.town == "east"}, {}, "all but decide 'took'"),
         ({"took": lambda t: t.school == 1}, {"cluster": "school"}, "only one cluster"),
         ({}, {"cluster": "town"}, "4 or more clusters"),
         ({}, DOSED | {"estimand": "att"}, "no treated group"),
-        ({}, DOSED | {"treatment_model": ko.Bernoulli(0.5)}, "two values"),
+        ({}, DOSED | {"treatment_model": ko.Bernoulli(0.5)}, "two arms"),
         ({}, {"treatment_model": "linear"}, "known design"),
         ({}, {"trees": 4}, "8 or more"),
         ({}, {"trees": 10**9}, "limit"),

@@ -91,7 +91,7 @@ def test_runaway_contagion_is_an_error(linear):
 def test_a_coding_set_has_no_ties_and_cannot_grow(linear):
     from knockon.network.fitting import coding_set
 
-    setting = ko.auto_g(*linear, **ROLES, coding=True)._analysis.estimator.exposure.setting
+    setting = ko.auto_g(*linear, **ROLES, coding=True)._scorer.analysis.estimator.exposure.setting
     chosen = coding_set(setting, True)
     assert ((setting.ties @ chosen > 0) == ~chosen).all()
     with pytest.raises(ko.DataError, match="are tied"):

@@ -156,7 +156,8 @@ def test_whole_villages_support_only_all_against_none(villages):
     assert list(fit.tidy()["status"]) == ["sound", "withheld", "withheld", "sound", "sound"]
     check(fit, [4], 2)
     assert "the overall effect is" in fit.finding
-    assert "120 clusters" in fit.facts["variance"]
+    assert fit.facts["clusters"] == "120"
+    assert "within each cluster" in fit.facts["variance"]
     assert "policies 0 to 0.15 for untreated units" in fit.tidy()["reason"][1]
     unaware = ko.aaipw(*villages, **ROLES).tidy()
     assert (unaware["status"] == "withheld").all() and unaware["estimate"].isna().all()
@@ -212,7 +213,8 @@ def test_threads_do_not_change_the_answer(table, network):
 def test_plots_and_their_tables(table, network):
     fit = ko.aaipw(table, network, **ROLES)
     balance = fit.diagnostic("balance").query("covariate == 'x'")
-    assert balance["before"].abs().min() > 0.15 > 3 * balance["after"].abs().max()
+    before, *after = balance["std_difference"].abs()
+    assert before > 0.3 > 6 * max(after)
     figures = [*fit.figures().values(), fit.curve().plot()]
     assert len(figures) == 7
     for figure in figures:

@@ -142,7 +142,10 @@ def test_redrawing_a_design_gives_its_exact_probabilities():
     treated = np.arange(40) % 4 == 0
     setting = setting_on(nx.random_regular_graph(3, 40, seed=0), treated)
     found = known_propensity(
-        Exposure.choose(setting, "count", []), ko.CompleteRandomization(), 20_000
+        Exposure.choose(setting, "count", []),
+        ko.CompleteRandomization(),
+        20_000,
+        setting.sample.covariates,
     )
     own = np.where(treated, 0.25, 0.75)
     expected = own * hypergeom.pmf(setting.treated_in_reach, 39, 10 - treated, 3)

@@ -54,7 +54,7 @@ def test_shifting_or_rescaling_a_covariate_changes_nothing(study):
     fit = ko.aaipw(units, edges, **roles)
     pd.testing.assert_frame_equal(ko.aaipw(moved, edges, **roles).tidy(), fit.tidy(), rtol=1e-7)
     assert "have no overlap" in fit.notes[0]
-    assert fit.facts["no outcome"].startswith("155 (155 treated, 0 untreated)")
+    assert "missing for 155 (155 treated, 0 untreated)" in " ".join(fit.notes)
 
 
 def test_hajek_contrasts_on_the_airports(study):

@@ -71,9 +71,8 @@ def test_outcomes_missing_at_random_are_weighted_back():
     fit = ko.aaipw(table, network, **ROLES, policy=0.6, baseline=0.3, estimator="weighting")
     rows = fit.tidy()[1:3]
     assert (np.abs(rows["estimate"] - truth) < 3 * rows["std_error"]).all()
-    assert fit.facts["no outcome"].startswith(
-        f"{lost.sum():,} ({table['a'][lost].sum():,.0f} treated"
-    )
+    counted = f"missing for {lost.sum():,} ({table['a'][lost].sum():,.0f} treated"
+    assert counted in " ".join(fit.notes)
 
 
 @pytest.mark.parametrize("shock", [0, 2])

@@ -14,7 +14,20 @@ from tests.release.cases import CASES, STORED, forest_numbers
 RELEASED = json.loads((STORED / "tables.json").read_text())
 CHANGELOG = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
 # For each case that differs: the changelog's rule, and the columns that it may not change.
-CHANGED = {}
+FIXED = ["term", "estimate", "status"]
+CHANGED = {
+    "aaipw proportion": ("Proportions", ["term", "status"]),
+    "aaipw missing": ("Missing outcomes", ["term", "status"]),
+    "cluster_effect missing": ("Missing outcomes", ["term", "status"]),
+    "aaipw forest": ("Cross-fitting", ["term", "status"]),
+    "aaipw unfolded tree": ("Cross-fitting", ["term"]),
+    "aipw on ties": ("Cross-fitting", ["term", "status"]),
+    "aipw by": ("Subgroups", [*FIXED, "std_error", "conf_low", "conf_high", "p_value"]),
+    "aipw clustered": ("Clusters", FIXED),
+    "matching clustered": ("Clusters", FIXED),
+    "did clustered": ("Clusters", FIXED),
+    "causal_forest clustered": ("Clusters", FIXED),
+}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import knockon as ko
+from knockon.inference.estimates import Estimates
 from knockon.reporting.images import data_url
 from knockon.results.calls import Call
-from knockon.results.effects import Effects, effect_table
+from knockon.results.effects import Effects
 from knockon.results.plots.canvas import new_figure
+from knockon.results.tabulation import effect_table
 
 
 class Page(HTMLParser):
@@ -32,7 +34,12 @@ class Page(HTMLParser):
 def effects(name="sales"):
     return Effects(
         title=f"Effects on {name}",
-        _table=effect_table(["direct", "total"], [1.5, 2.25], [0.5, 0.75], level=0.9, group=name),
+        _table=effect_table(
+            ["direct", "total"],
+            Estimates.from_errors([1.5, 2.25], [0.5, 0.75], None),
+            0.9,
+            group=name,
+        ),
         level=0.9,
         outcome_name=name,
         meanings={"direct": f"what treatment does to one's own {name}"},

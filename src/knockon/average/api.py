@@ -10,11 +10,11 @@ from knockon.average.result import AdjustedEffects, ModelledEffects
 from knockon.average.scorer import AverageScorer
 from knockon.data.columns import Table
 from knockon.data.sample import ROLES, Sample, Subset
-from knockon.errors import OptionError, require_choice, require_count, require_level
+from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.hac import NetworkHAC
 from knockon.inference.variance import variance_rule
 from knockon.models.choice import Model, parse_models
-from knockon.results.calls import picked, recorded
+from knockon.results.calls import picked, recorded, takes_arguments_of
 
 
 @recorded
@@ -76,115 +76,67 @@ def aipw(
         level: The level of the interval.
         seed: The same seed gives the same answer for any `n_jobs`.
         n_jobs: The number of threads; by default every core.
+
+    Returns:
+        The effect with its interval, and the fitted models for further questions.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aipw(sim.units, **sim.roles, estimand="att", trees=50)
+        >>> estimate, error = fit.estimate, fit.std_error
     """
     return _estimate(AIPW, locals())
 
 
 @recorded
-def ipw(
-    data: Table,
-    *,
-    outcome: str,
-    treatment: str,
-    covariates: str | Iterable[str],
-    estimand: str = "ate",
-    outcome_model: Any = None,
-    treatment_model: Any = None,
-    folds: int | str = 5,
-    repeats: int = 1,
-    normalize: bool = True,
-    clip: float = 0.01,
-    sandwich: bool | None = None,
-    instrument: str | None = None,
-    cluster: str | None = None,
-    network: Any = None,
-    unit: str | None = None,
-    drop_unknown: bool = False,
-    weights: str | None = None,
-    subset: Subset | None = None,
-    by: str | None = None,
-    treated: object = None,
-    trees: int | None = None,
-    level: float = 0.95,
-    seed: int = 0,
-    n_jobs: int | None = None,
-) -> ModelledEffects:
-    """The average effect by inverse probability weighting alone. It takes what `aipw` does."""
-    return _estimate(IPW, locals())
+@takes_arguments_of(aipw)
+def ipw(given: dict[str, Any]) -> ModelledEffects:
+    """The average effect by inverse probability weighting alone. It takes what `aipw` does.
+
+    Returns:
+        The effect. It has an interval if the treatment model is linear or a known design.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.ipw(sim.units, **sim.roles, treatment_model="linear")
+    """
+    return _estimate(IPW, given)
 
 
 @recorded
-def regression_adjustment(
-    data: Table,
-    *,
-    outcome: str,
-    treatment: str,
-    covariates: str | Iterable[str],
-    estimand: str = "ate",
-    outcome_model: Any = None,
-    treatment_model: Any = None,
-    folds: int | str = 5,
-    repeats: int = 1,
-    normalize: bool = True,
-    clip: float = 0.01,
-    sandwich: bool | None = None,
-    instrument: str | None = None,
-    cluster: str | None = None,
-    network: Any = None,
-    unit: str | None = None,
-    drop_unknown: bool = False,
-    weights: str | None = None,
-    subset: Subset | None = None,
-    by: str | None = None,
-    treated: object = None,
-    trees: int | None = None,
-    level: float = 0.95,
-    seed: int = 0,
-    n_jobs: int | None = None,
-) -> ModelledEffects:
-    """The average effect from outcome models alone. It takes what `aipw` does."""
-    return _estimate(REGRESSION, locals())
+@takes_arguments_of(aipw)
+def regression_adjustment(given: dict[str, Any]) -> ModelledEffects:
+    """The average effect from outcome models alone. It takes what `aipw` does.
+
+    Returns:
+        The effect. It has an interval if the outcome model is linear.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.regression_adjustment(sim.units, **sim.roles, outcome_model="linear")
+    """
+    return _estimate(REGRESSION, given)
 
 
 @recorded
-def partial_linear(
-    data: Table,
-    *,
-    outcome: str,
-    treatment: str,
-    covariates: str | Iterable[str],
-    estimand: str = "ate",
-    outcome_model: Any = None,
-    treatment_model: Any = None,
-    folds: int | str = 5,
-    repeats: int = 1,
-    normalize: bool = True,
-    clip: float = 0.01,
-    sandwich: bool | None = None,
-    instrument: str | None = None,
-    cluster: str | None = None,
-    network: Any = None,
-    unit: str | None = None,
-    drop_unknown: bool = False,
-    weights: str | None = None,
-    subset: Subset | None = None,
-    by: str | None = None,
-    treated: object = None,
-    trees: int | None = None,
-    level: float = 0.95,
-    seed: int = 0,
-    n_jobs: int | None = None,
-) -> ModelledEffects:
+@takes_arguments_of(aipw)
+def partial_linear(given: dict[str, Any]) -> ModelledEffects:
     """The effect of a yes/no or continuous treatment, with the covariates partialled out.
 
     It takes what `aipw` does.
+
+    Returns:
+        The term `effect`, for one more unit of treatment.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.partial_linear(sim.units, **sim.roles, trees=50)
     """
-    return _estimate(PARTIAL, locals())
+    return _estimate(PARTIAL, given)
 
 
 def _estimate(name: str, given: dict[str, Any]) -> ModelledEffects:
     """The four estimators take the same arguments, so that one can stand in for another."""
-    require_level(given["level"])
     method = Method(name, **picked(given, "estimand normalize clip sandwich"))
     if name == PARTIAL and method.estimand != "ate":
         raise OptionError(f"Partialling out has one effect. Use aipw for the {method.estimand!r}.")
@@ -237,8 +189,14 @@ def matching(
         variance: "heteroskedastic" or "homoskedastic".
 
     The other arguments are those of `aipw`.
+
+    Returns:
+        The effect with its interval and outcome weights.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.matching(sim.units, **sim.roles, estimand="att", neighbours=2)
     """
-    require_level(level)
     require_choice("estimand", estimand, ("ate", "att", "atc"))
     require_choice("distance", distance, ("scaled", "mahalanobis"))
     require_choice("variance", variance, ("heteroskedastic", "homoskedastic"))

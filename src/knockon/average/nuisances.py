@@ -11,14 +11,13 @@ from knockon.arrays import Floats
 from knockon.data import columns
 from knockon.data.covariates import Covariates
 from knockon.data.sample import Sample
-from knockon.errors import OptionError, require_count, suggestion
+from knockon.errors import OptionError, suggestion
 from knockon.inference.support import require_enough
 from knockon.models.choice import Model, covariates_read
 from knockon.models.crossfit import CrossFit
 from knockon.models.folds import Folds, require_folds
 from knockon.models.learners.base import Role, Task
 from knockon.models.response import Response
-from knockon.parallel import worker_count
 
 _BOTH_ARMS = 2  # its random stream; each single arm has its own number
 
@@ -50,8 +49,6 @@ class Nuisances:
         ties: sparse.csr_array | None = None,
     ) -> "Nuisances":
         require_folds(folds, repeats)
-        require_count("seed", seed, least=0)
-        worker_count(n_jobs)
         outcome_model, treatment_model = (model.simplified(sample) for model in models)
         read, compared = covariates_read(sample, models), instrument or sample
         if instrument is not None and instrument.treatment_name in read.names:
@@ -177,7 +174,7 @@ class Nuisances:
 
 def instrumented(sample: Sample, name: str, continuous: bool) -> Sample:
     """The sample with this column in the treatment's place."""
-    if name in (sample.outcome_name, sample.treatment_name):
+    if name in (sample.outcome_name, sample.treatment_name, *sample.covariates.names):
         raise _other_role(name)
     series = sample.column(name, "instrument")
     if continuous and series.nunique() > 2:

@@ -1,7 +1,7 @@
 """The results of this family. Those that rest on fitted models can lend them to other methods."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,9 @@ from knockon.average.methods import AIPW, IPW, PARTIAL, REGRESSION
 from knockon.average.scorer import AverageScorer
 from knockon.errors import OptionError
 from knockon.models.learners.base import Role
+from knockon.results import plots
 from knockon.results.weighted import WeightedEffects
 from knockon.results.wording import describe_folds, usual_assumptions
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _TITLES = {
     AIPW: "Augmented inverse probability weighting",
@@ -42,11 +40,20 @@ _CROWDED = (
 class AdjustedEffects(WeightedEffects):
     """An average effect, adjusted for covariates."""
 
-    def plot_overlap(self) -> "Figure":
-        """The spread of propensities in each arm."""
+    def plot_overlap(self) -> "plots.Figure":
+        """The spread of propensities in each arm.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> figure = fit.plot_overlap()
+        """
         return self.plot("overlap")
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "plots.Figure"]:
         figures, chance = super().figures(), self._scorer.support.propensity
         if self._groups is None and chance is not None and np.ptp(chance) > 0:
             figures["Overlap"] = self.plot_overlap()
@@ -78,6 +85,14 @@ class ModelledEffects(AdjustedEffects):
         Args:
             method: "aipw", "ipw", "regression_adjustment" or "partial_linear".
             options: Any of `estimand`, `normalize`, `clip` and `sandwich`.
+
+        Returns:
+            That estimator's result.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> on_treated = fit.reuse("aipw", estimand="att")
         """
         if unknown := sorted(set(options) - {"estimand", "normalize", "clip", "sandwich"}):
             raise OptionError(f"{unknown[0]} would change the models. Fit again to change it.")
@@ -88,7 +103,17 @@ class ModelledEffects(AdjustedEffects):
         return replace(effects, call=self.call.then("reuse", method, **options))
 
     def predictions(self, repeat: int = 0) -> pd.DataFrame:
-        """Each unit's fold, and what the models that this estimator uses predicted for it."""
+        """Each unit's fold, and what the models that this estimator uses predicted for it.
+
+        Returns:
+            A table with a row for each unit.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> list(fit.predictions())
+            ['fold', 'propensity', 'control_mean', 'treated_mean']
+        """
         nuisances, name = self._scorer.nuisances, self._scorer.method.name
         if repeat not in range(count := len(nuisances.folds)):
             raise OptionError(f"repeat must be from 0 to {count - 1}, not {repeat!r}.")

@@ -14,6 +14,7 @@ from knockon.average.nuisances import Nuisances
 from knockon.errors import OptionError
 from knockon.inference.bounds import BiasBound
 from knockon.inference.estimates import Estimates
+from knockon.inference.one_armed import require_shared_ranges
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import Verdict, judge_learners
 from knockon.inference.support import Support, Term
@@ -119,6 +120,7 @@ def _support(nuisances: Nuisances, method: Method) -> Support:
         return Support.of_dose(compared, covariates, residual)
     if compared.chance is not None:
         return Support.randomised(compared, covariates)
+    require_shared_ranges(compared, covariates)  # before a model fails on it
     if method.name == REGRESSION:
         design = nuisances.features(replace(nuisances.outcome_model, learner=Linear()))
         return Support.screened(compared, covariates, design)

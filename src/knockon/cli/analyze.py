@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import knockon as ko
-from knockon.cli.options import DropUnknown, Estimates, Radius, Text, Ties
+from knockon.cli.options import DropUnknown, FitsEffect, Radius, Text, Ties
 from knockon.cli.output import tell
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class AnalyzeCommand(Estimates, Ties):
+class AnalyzeCommand(FitsEffect, Ties):
     """Estimate the effect of treating everyone, from an assignment and its outcomes."""
 
     assignment: Annotated[Path, Argument(help="The table that knockon design wrote.")]
@@ -47,7 +47,8 @@ class AnalyzeCommand(Estimates, Ties):
         settings = self.roles | self.given(own)
         settings["unit"] = key if self.unit or self.edges else None
         network = self.read_ties(self.edges)
-        self.emit_fit(ko.cluster_effect(self.categorised(table), network=network, **settings))
+        fit = ko.cluster_effect(self.categorised(table), network=network, **settings)
+        self.emit(*self.results(fit))
 
     def _read(self) -> tuple["pd.DataFrame", str]:
         """The assignment with its outcomes, and the name of its column of ids."""

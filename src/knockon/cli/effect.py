@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 import knockon as ko
-from knockon.cli.options import Averages, Data, Estimates, Models, Text
+from knockon.cli.options import Averages, Data, FitsEffect, Models, Text
 from knockon.errors import OptionError
 
 _UNUSED = {
@@ -28,7 +28,7 @@ class MethodName(StrEnum):
 
 
 @dataclass(kw_only=True)
-class EffectCommand(Estimates, Averages, Models):
+class EffectCommand(FitsEffect, Averages, Models):
     """Estimate an average effect by AIPW, weighting, regression, matching or differences."""
 
     data: Data
@@ -59,7 +59,7 @@ class EffectCommand(Estimates, Averages, Models):
         fit = self.call(function, table, **settings)
         self.unused(_UNUSED.get(method, ""), f"in {method}")
         self.note_unused_trees(fit)
-        others = [ko.sensitivity(fit)] if self.sensitivity else []
+        results = self.results(fit, *([ko.sensitivity(fit)] if self.sensitivity else []))
         if self.outcome_weights is not None:
             self.write(table.assign(outcome_weight=fit.outcome_weights), self.outcome_weights)
-        self.emit_fit(fit, *others)
+        self.emit(*results)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import knockon as ko
-from knockon.cli.options import Averages, Data, Designed, Estimates, Text
+from knockon.cli.options import Averages, Data, Designed, FitsEffect, Text
 from knockon.cli.output import OutputFormat, tell
 from knockon.cli.values import split
 from knockon.errors import OptionError
@@ -19,7 +19,7 @@ _FITTING = "outcome treatment covariates time cluster weights subset estimand by
 
 
 @dataclass(kw_only=True)
-class ForestCommand(Estimates, Averages, Designed):
+class ForestCommand(FitsEffect, Averages, Designed):
     """Estimate how an effect varies from unit to unit."""
 
     data: Data
@@ -55,12 +55,13 @@ class ForestCommand(Estimates, Averages, Designed):
             tell(f"Note: {fit.unadjusted.title}. {fit.unadjusted.finding}")
         others += [fit.best_linear_projection(split(self.project))] if self.project else []
         others += [fit.calibration(), fit.rank_effects()] if self.test else []
+        results = self.results(fit, *others)
         if self.output is not None:
             self.write(self._labelled(fit.predict(), fit.sample.frame), self.output)
         if self.save is not None:
             fit.save(self.save)
             tell(f"Wrote {self.save}")
-        self.emit_fit(fit, *others)
+        self.emit(*results)
 
     def _predict(self, saved: Path) -> None:
         from knockon.files import csv_text

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import knockon as ko
-from knockon.cli.options import Data, DropUnknown, Estimates, Models, Radius, Text, Ties
+from knockon.cli.options import Data, DropUnknown, FitsEffect, Models, Radius, Text, Ties
 from knockon.errors import require_choice
 
 Policies = Annotated[Text, Option(help="Chances of treatment, or columns of them, with commas.")]
@@ -15,7 +15,7 @@ _RULES = ("network", "cluster", "independent")
 
 
 @dataclass(kw_only=True)
-class NetworkCommand(Estimates, Models, Ties):
+class NetworkCommand(FitsEffect, Models, Ties):
     """Estimate direct and spillover effects from a table of units and their ties."""
 
     data: Data
@@ -56,7 +56,7 @@ class NetworkCommand(Estimates, Models, Ties):
         else:
             fit = self.call(ko.aaipw, table, network, **settings, **self.given("estimator"))
         self.note_unused_trees(fit)
-        self.emit_fit(fit, *([fit.curve()] if self.curve else []))
+        self.emit(*self.results(fit, *([fit.curve()] if self.curve else [])))
 
     def _variance(self) -> Any:
         from knockon.inference.hac import KERNELS

@@ -109,7 +109,7 @@ class Ties(Command):
 
 
 @dataclass(kw_only=True)
-class Estimates(Reports):
+class FitsEffect(Reports):
     """A command that estimates an effect from a table of units."""
 
     outcome: Annotated[str, Option(help="The outcome's column.")]
@@ -156,8 +156,8 @@ class Estimates(Reports):
     def categorised(self, table: "pd.DataFrame") -> "pd.DataFrame":
         return table.astype(dict.fromkeys(values.split(self.categorical), "category"))
 
-    def emit_fit(self, fit: "ko.WeightedEffects", *others: "ko.Result") -> None:
-        """Print the fit, its subgroups and its balance, and any other results."""
+    def results(self, fit: "ko.WeightedEffects", *others: "ko.Result") -> list["ko.Result"]:
+        """The fit, its subgroups and its balance, and any other results."""
         results: list[ko.Result] = [fit]
         if names := values.split(self.by):
             groups = fit
@@ -167,7 +167,7 @@ class Estimates(Reports):
         results += [ko.balance(fit), *others] if self.balance else others
         if self.simultaneous:
             results = [r.simultaneous() if isinstance(r, ko.Effects) else r for r in results]
-        self.emit(*results)
+        return results
 
 
 @dataclass(kw_only=True)

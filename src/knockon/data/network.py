@@ -64,6 +64,14 @@ class Network:
         """From a table with a row for each tie. `nodes` adds units that may have no tie.
 
         A tie listed more than once keeps its largest weight.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> ties = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"]})
+            >>> ko.Network.from_edges(ties).tie_count
+            2
         """
         frame = as_frame(edges, "edge list")
         if source == target:
@@ -80,7 +88,16 @@ class Network:
     def from_nominations(
         cls, data: Table, unit: str, friends: Sequence[str], *, directed: bool = False
     ) -> "Network":
-        """From a survey table: a row for each unit, and a column for each friend that it named."""
+        """From a survey table: a row for each unit, and a column for each friend that it named.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> survey = pd.DataFrame({"id": [1, 2, 3], "friend": [2, 3, None]})
+            >>> ko.Network.from_nominations(survey, "id", ["friend"]).tie_count
+            2
+        """
         frame = as_frame(data)
         units = column(frame, unit, "unit")
         require_complete(units, "unit")
@@ -92,7 +109,16 @@ class Network:
 
     @classmethod
     def from_networkx(cls, graph: Any, *, weight: str | None = None) -> "Network":
-        """From a networkx graph. Ties are unweighted unless `weight` names an edge attribute."""
+        """From a networkx graph. Ties are unweighted unless `weight` names an edge attribute.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> import networkx
+            >>> len(ko.Network.from_networkx(networkx.path_graph(4)))
+            4
+        """
         edges = list(graph.edges(data=weight or False))
         weights = None
         if weight is not None:
@@ -107,7 +133,15 @@ class Network:
     def from_sparse(
         cls, matrix: Any, nodes: Iterable[Any] | None = None, *, directed: bool = False
     ) -> "Network":
-        """From a square matrix of weights. `nodes` gives its rows' ids: 0, 1, ... by default."""
+        """From a square matrix of weights. `nodes` gives its rows' ids: 0, 1, ... by default.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> ko.Network.from_sparse(np.array([[0, 1], [1, 0]]), nodes=["a", "b"]).tie_count
+            1
+        """
         entries = sparse.csr_array(matrix, dtype=np.float64).tocoo()
         size = entries.shape[0]
         labels = pd.Series(np.arange(size) if nodes is None else list(nodes), name="nodes")
@@ -189,18 +223,41 @@ class Network:
         return "; ".join(filter(None, [summary, str(self.cleaning)]))
 
     def undirected(self) -> sparse.csr_array:
-        """The adjacency with every tie running both ways."""
+        """The adjacency with every tie running both ways.
+
+        Returns:
+            A sparse matrix, in the order of `nodes`.
+
+        Example:
+            >>> ko.preferential_attachment(50).undirected().shape
+            (50, 50)
+        """
         adjacency = self.adjacency
         return compact(adjacency.maximum(adjacency.T)) if self.directed else adjacency
 
     def edges(self) -> pd.DataFrame:
-        """The ties as a table, once each."""
+        """The ties as a table, once each.
+
+        Returns:
+            The columns `source` and `target`, and `weight` if ties have weights.
+
+        Example:
+            >>> ties = ko.preferential_attachment(50).edges()
+        """
         ties = self.adjacency.tocoo() if self.directed else sparse.triu(self.adjacency)
         table = pd.DataFrame({"source": self.nodes[ties.row], "target": self.nodes[ties.col]})
         return table.assign(weight=ties.data) if self.weighted else table
 
     def aligned(self, ids: pd.Index, *, drop_unknown: bool = False) -> "Network":
-        """The network over exactly these ids, in their order. Ids without a node are isolates."""
+        """The network over exactly these ids, in their order. Ids without a node are isolates.
+
+        Returns:
+            Another network.
+
+        Example:
+            >>> len(ko.preferential_attachment(50).aligned(pd.RangeIndex(60)))
+            60
+        """
         if self.nodes.equals(ids):
             return self
         position = locate(self.nodes, ids)

@@ -85,37 +85,32 @@ class Sample:
     def from_panel(
         cls,
         data: Table,
-        *,
-        outcome: str,
-        treatment: str,
-        covariates: str | Iterable[str],
-        unit: str,
         time: str,
-        periods: Sequence[object] | None = None,
-        treated: object = None,
-        cluster: str | None = None,
-        weights: str | None = None,
-        subset: str | None = None,
-        keep: Iterable[str] = (),
+        periods: Any,
+        treated: object,
+        keep: Iterable[str],
+        **roles: Any,
     ) -> "Sample":
-        """A row for each unit of a long table, whose outcome is its change between two periods."""
-        if not isinstance(subset, str | None):
+        """A row for each unit of a long table, whose outcome is its change between two periods.
+
+        `roles` are those of `from_table`, and `keep` names further columns for the new table.
+        """
+        if not isinstance(roles["subset"], str | None):
             raise OptionError("With a long table, `subset` must name a column of yes and no.")
-        names = columns.as_names(covariates)
-        roles: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "unit": unit}
+        names, outcome = columns.as_names, roles["outcome"]
+        roles["covariates"] = names(roles["covariates"])
         panel = Panel.from_table(
             data,
-            **roles,
+            **{role: roles[role] for role in ("outcome", "treatment", "unit")},
             time=time,
-            keep=[*names, *keep, *columns.as_names(weights)],
-            constant=[*columns.as_names(cluster), *columns.as_names(subset)],
+            keep=[*roles["covariates"], *keep, *names(roles["weights"])],
+            constant=[*names(roles["cluster"]), *names(roles["subset"])],
             periods=periods,
             treated=treated,
         )
         if panel.frame[outcome].nunique() == 1:
             raise DataError(f"Every unit's {outcome!r} changes by the same amount, so none differ.")
-        roles |= {"cluster": cluster, "weights": weights, "subset": subset}
-        return replace(cls.from_table(panel.frame, **roles, covariates=names), panel=panel)
+        return replace(cls.from_table(panel.frame, **roles), panel=panel)
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -173,7 +168,7 @@ class Sample:
             return self
         chosen = columns.indicator(self.lookup(subset, "subset"), "subset") == 1
         if not self.weights[chosen].any():
-            raise DataError("subset selects no rows, or only rows whose weight is zero.")
+            raise DataError("subset selects no rows, or only rows with a weight of zero.")
         return replace(self, subset=chosen)
 
     def network(self, ties: Any, drop_unknown: bool) -> Network:

@@ -9,7 +9,7 @@ import numpy as np
 
 from knockon.data.columns import Table, as_frame, as_names
 from knockon.data.sample import ROLES, Sample, Subset
-from knockon.errors import OptionError, require_choice, require_count, require_level
+from knockon.errors import OptionError, require_choice, require_count
 from knockon.experiment.analysis.contact import MOST_STEPS
 from knockon.experiment.analysis.known import cluster_strata, id_column
 from knockon.experiment.analysis.metric import read_denominator
@@ -20,7 +20,6 @@ from knockon.experiment.planning.objective import Objective, neighbour_shares
 from knockon.experiment.result import ClusterDesign, ClusterEffects
 from knockon.inference.support import Support, Term, require_enough
 from knockon.inference.variance import variance_rule
-from knockon.parallel import worker_count
 from knockon.results.calls import picked, recorded
 
 # With fewer clusters than this, in effect, an interval is too wide to be of use.
@@ -81,14 +80,20 @@ def causal_clustering(
         drop_unknown: Leave out ties to ids that are not in `data`.
         seed: The seed of the search.
         n_jobs: Threads to use; by default every core. The result does not depend on it.
+
+    Returns:
+        The design, which can draw an assignment and give its power.
+
+    Example:
+        >>> ties = ko.preferential_attachment(300)
+        >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+        >>> assignment = design.assign(seed=1)
     """
     choice.require_one_aim(xi, spillover, outcome_sd, correlation, pre_outcome)
     require_choice("solver", solver, ("multilevel", "sdp"))
     if min_clusters is None:
         min_clusters = USABLE_CLUSTERS if xi is None else 1
     require_count("min_clusters", min_clusters)
-    require_count("seed", seed, least=0)
-    worker_count(n_jobs)
 
     by_id = {"pre_outcome": pre_outcome, "susceptibility": susceptibility, "clusters": clusters}
     units, networks = inputs.gather(network, data, unit, by_id, drop_unknown)
@@ -188,11 +193,18 @@ def cluster_effect(
         drop_unknown: Leave out ties to ids that are not in the table.
         seed: The seed of the spillover test.
         n_jobs: Threads to use; by default every core. The result does not depend on it.
+
+    Returns:
+        The term `overall`, with the cluster-robust interval as `.unwidened`.
+
+    Example:
+        >>> ties = ko.preferential_attachment(300)
+        >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+        >>> table = design.assign().assign(y=np.random.default_rng(0).normal(size=300))
+        >>> fit = ko.cluster_effect(table, outcome="y", network=ties)
     """
-    require_level(level)
     require_count("steps", steps, most=MOST_STEPS)
     require_count("draws", draws, least=0, most=MOST_DRAWS)
-    require_count("seed", seed, least=0)
     bound = None if spillover is None else inputs.spillover_sizes(spillover)[-1]
     if bound and network is None:
         raise OptionError("`spillover` needs the network too, to count the ties between the arms.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,6 @@ from knockon.results import plots
 from knockon.results.base import Result
 from knockon.results.tabulation import tabulate
 from knockon.results.weighted import WeightedEffects
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_UNITS_DRAWN = 3000
 
@@ -74,18 +71,45 @@ class ClusterDesign(Result, Design):
         )
 
     def tidy(self) -> pd.DataFrame:
-        """The chosen clusters, individual randomisation and each of `compare`, scored alike."""
+        """The chosen clusters, individual randomisation and each of `compare`, scored alike.
+
+        Returns:
+            A row for each design, with its bias, standard error and `rmse`.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> scores = design.tidy()
+        """
         ours = {"chosen": self._chosen, "individual": self._criterion.individuals()}
         return self._scores([*ours.items(), *self._rivals.items()])
 
     def score(self, labels: Any, name: str = "yours") -> pd.DataFrame:
-        """`tidy()` with a row for another clustering, given as a Series or dict by id."""
+        """`tidy()` with a row for another clustering, given as a Series or dict by id.
+
+        Returns:
+            That table.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> scores = design.score({unit: unit // 10 for unit in range(300)})
+        """
         codes, _ = self._units.clustering(labels, "cluster")
         theirs = self._criterion.expect(codes, levels=self._levels)
         return pd.concat([self.tidy(), self._scores([(name, theirs)])], ignore_index=True)
 
     def frontier(self) -> pd.DataFrame:
-        """The best clusterings found from individuals up to a few large clusters."""
+        """The best clusterings found from individuals up to a few large clusters.
+
+        Returns:
+            A row for each, scored as in `tidy()`.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> frontier = design.frontier()
+        """
         levels = self._levels or coarsen(self._criterion, self._seed)
         table = self._scores([("", level) for level in levels]).drop(columns="design")
         return table.assign(xi=[level.xi for level in levels])
@@ -100,6 +124,14 @@ class ClusterDesign(Result, Design):
 
         `stratify` is "size", "pre_outcome" or None. If a spillover was stated, a further column
         holds how far contact with the other arm is expected to move each unit's outcome.
+
+        Returns:
+            A table to keep: `cluster_effect` reads its columns.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> assignment = design.assign(seed=1)
         """
         require_count("seed", seed, least=0)
         if self._unit_name in ("cluster", STRATUM, "treatment", EXPECTED_SPILLOVER):
@@ -124,24 +156,59 @@ class ClusterDesign(Result, Design):
                 share of variance that covariates will remove. `steps` and `level` are as in
                 `cluster_effect`; `share`, `stratify` and `seed` as in `assign`. `spillover`,
                 `outcome_sd` and `correlation` replace the design's own.
+
+        Returns:
+            A probability.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> power = design.power(1.5, allowance="stated")
         """
         size = abs(inputs.number("effect", effect, -np.inf))
         lows, highs = self._interval_ends(**options)
         return float(np.mean((lows + size > 0) | (highs + size < 0)))
 
     def minimum_detectable_effect(self, power: float = 0.8, **options: Any) -> float:
-        """The smallest overall effect that is found with this `power`. Options are as there."""
+        """The smallest overall effect that is found with this `power`. Options are as there.
+
+        Returns:
+            An effect, in the outcome's units.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> least = design.minimum_detectable_effect(0.9, allowance="stated")
+        """
         power = inputs.number("power", power, high=1)
         lows, _ = self._interval_ends(**options)
         return float(np.quantile(-lows, power, method="inverted_cdf"))
 
-    def plot(self) -> "Figure":
-        """The frontier between bias and variance, with each scored design on it."""
+    def plot(self) -> "plots.Figure":
+        """The frontier between bias and variance, with each scored design on it.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> figure = design.plot()
+        """
         units = "" if self._spillover_stated else " (outcome standard deviations)"
         return plots.design.plot_frontier(self.frontier(), self.tidy(), units)
 
-    def plot_clusters(self) -> "Figure":
-        """The network, coloured by cluster."""
+    def plot_clusters(self) -> "plots.Figure":
+        """The network, coloured by cluster.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> ties = ko.preferential_attachment(300)
+            >>> design = ko.causal_clustering(ties, spillover=1.0, outcome_sd=1.0)
+            >>> figure = design.plot_clusters()
+        """
         objective = self._criterion.objective
         if objective.units > MOST_UNITS_DRAWN:
             raise LimitError(
@@ -150,7 +217,7 @@ class ClusterDesign(Result, Design):
             )
         return plots.design.plot_clusters(objective.mean_shares, self._chosen.labels)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "plots.Figure"]:
         figures = {"Bias against variance": self.plot()}
         if len(self._units.ids) <= MOST_UNITS_DRAWN:
             figures["The clusters"] = self.plot_clusters()

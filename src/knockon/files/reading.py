@@ -50,6 +50,14 @@ def read_table(
         separator: The character between fields, if the file itself does not make it plain.
         decimal: "." or ",", for numbers such as 1.234 that could be read in two ways.
         labels: Whether Stata's value labels replace their codes.
+
+    Returns:
+        The table, as pandas.
+
+    Example:
+        >>> ko.write_table(ko.simulate(n=100).units, "units.csv")
+        >>> len(ko.read_table("units.csv"))
+        100
     """
     ids = [name for name in as_names(text_columns) if name is not None]
     wanted = [name for name in as_names([*as_names(columns), *ids]) if name is not None]

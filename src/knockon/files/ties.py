@@ -40,6 +40,15 @@ def read_network(
         directed: Whether a tie makes only its target a neighbour of its source.
 
     The other arguments are those of `read_table`.
+
+    Returns:
+        The network, which counts the ties that were merged or left out.
+
+    Example:
+        >>> ties = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"]})
+        >>> ko.write_table(ties, "ties.csv")
+        >>> ko.read_network("ties.csv").tie_count
+        2
     """
     targets = as_names(target)
     named = [name for name in (source, *targets, weight) if name is not None]

@@ -22,6 +22,12 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write a .csv, .tsv (either with .gz), .xlsx or .parquet file, without the index.
 
     Text that a spreadsheet would run as a formula stays text, and `read_table` restores it.
+
+    Returns:
+        Nothing.
+
+    Example:
+        >>> ko.write_table(ko.simulate(n=100).units, "units.parquet")
     """
     write = table_writer(path)
     with replacing(Path(path).expanduser()) as scratch:

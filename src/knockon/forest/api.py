@@ -7,7 +7,7 @@ from typing import Any
 
 from knockon.data.columns import Table, as_names
 from knockon.data.sample import PANEL_ROLES, ROLES, Sample, Subset
-from knockon.errors import OptionError, require_level
+from knockon.errors import OptionError
 from knockon.forest.model import DEFAULT_TREES, GrownForest
 from knockon.forest.result import CausalForest, DidForest
 from knockon.forest.scorer import require_estimand
@@ -57,6 +57,14 @@ def causal_forest(
         trees, leaf_size, candidates: The number of trees; the fewest treated and untreated units
             that a split may leave on a side; and the mean number of covariates tried at a node.
         clip: How near to 0 or 1 a propensity may come where the estimand divides by it.
+
+    Returns:
+        The average effect, and the forest for further questions.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+        >>> effects = fit.predict()
     """
     sample = Sample.from_table(**picked(locals(), ROLES), allow_continuous=treated is None)
     return CausalForest._describe(_grow(sample, locals()), estimand, level)
@@ -98,20 +106,39 @@ def did_forest(
         unit, time: The columns of ids and of periods.
         periods: The two values of `time` to compare. The change is the second less the first.
         keep: Further columns to put in `sample.frame`, the table of changes.
+
+    Returns:
+        A forest of the changes, with the plain difference in differences as `.unadjusted`.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> before = sim.units.assign(year=2020, outcome=0.0)
+        >>> long = pd.concat([before, sim.units.assign(year=2021)])
+        >>> fit = ko.did_forest(long, **sim.roles, time="year", trees=100)
     """
     sample = Sample.from_panel(**picked(locals(), PANEL_ROLES), keep=as_names(keep))
     return DidForest._describe(_grow(sample, locals()), estimand, level)
 
 
 def load_forest(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> CausalForest:
-    """Read a forest that `.save` wrote. Of its table's other columns, it has the covariates."""
+    """Read a forest that `.save` wrote. Of its table's other columns, it has the covariates.
+
+    Returns:
+        The forest, with the numbers that it gave when it was saved.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+        >>> fit.save("forest.npz")
+        >>> ko.load_forest("forest.npz").estimate == fit.estimate
+        True
+    """
     model, estimand, level, call = read_forest(path, n_jobs)
     kind = CausalForest if model.sample.panel is None else DidForest
     return replace(kind._describe(model, estimand, level), call=call)
 
 
 def _grow(sample: Sample, given: dict[str, Any]) -> GrownForest:
-    require_level(given["level"])
     require_estimand(sample, given["estimand"])
     settings = Settings(**picked(given, "trees leaf_size candidates seed"))
     if isinstance(model := given["treatment_model"], Design):

@@ -1,7 +1,5 @@
 """The numbers behind the plot of effects against a column."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
@@ -11,15 +9,12 @@ from knockon.results import plots
 from knockon.results.subgroups import Subgroups
 from knockon.results.tabulation import tabulate
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 MOST_LEVELS = 15
 MOST_BINS = 10
 ROWS_PER_BIN = 100
 
 
-def against(scorer: ForestScorer, name: str) -> "Figure":
+def against(scorer: ForestScorer, name: str) -> "plots.Figure":
     """Numbers are averaged in bins of equal size, and categories at their commonest levels."""
     values, rows = scorer.sample.column(name, "covariate"), scorer.population
     coded = Covariates.from_frame(values.to_frame(name), [name])

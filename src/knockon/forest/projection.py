@@ -114,8 +114,8 @@ def _regress(
     gram = design.T @ (design * mass[:, None])
     if len(kept := independent_columns(gram)) < len(terms):
         raise FitError(
-            f"The terms {listing(np.delete(terms, kept).tolist())} are constant, or the others "
-            "determine them. Name the covariates to project on, leaving these out."
+            f"Cannot project on {listing(np.delete(terms, kept).tolist())}: each is constant, or "
+            "follows from the other terms. Name the covariates to project on, without it."
         )
     inverse = invert(gram, kept)
     coefficients, loadings = inverse @ (design.T @ totals), design @ inverse

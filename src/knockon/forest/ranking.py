@@ -5,7 +5,6 @@ all. AUTOC is the area under it, and Qini the area under q times it.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -26,9 +25,6 @@ from knockon.results import plots
 from knockon.results.findings import status_notes
 from knockon.results.tabulation import effect_table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 FRACTIONS = np.arange(1, 21) / 20
 REPLICATES = 200
 _RESAMPLING, _HALVING = 1, 2  # random streams
@@ -36,6 +32,8 @@ _RESAMPLING, _HALVING = 1, 2  # random streams
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Ranking(Coefficients):
+    """The gain from treating units in order of priority."""
+
     _curve: pd.DataFrame
 
     @property
@@ -43,7 +41,7 @@ class Ranking(Coefficients):
         """For each top `fraction` of units, how far its effect exceeds the average."""
         return self._curve.copy()
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         return plots.forest.plot_ranking(self._curve, self.outcome_name, self.level)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,9 +27,6 @@ from knockon.results.base import format_number
 from knockon.results.changes import PanelEffects
 from knockon.results.effects import Effects
 from knockon.results.weighted import WeightedEffects
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_FOREST_WEIGHTS = 100_000_000
 FEW_CLUSTERS = 20
@@ -67,6 +64,14 @@ class CausalForest(WeightedEffects):
         """Effects with pointwise intervals for a table's rows, matching its columns by name.
 
         With no table, gives the training units' effects, each from trees that never saw it.
+
+        Returns:
+            A table of `estimate`, `std_error`, `conf_low` and `conf_high`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> effects = fit.predict(sim.units.head())
         """
         level = self.level if level is None else level
         require_level(level)
@@ -88,7 +93,16 @@ class CausalForest(WeightedEffects):
         return pd.DataFrame(values, index=index)
 
     def at(self, point: "Table | Mapping[str, Any]") -> WeightedEffects:
-        """The effect at one point, with outcome weights. Give a one-row table or a dictionary."""
+        """The effect at one point, with outcome weights. Give a one-row table or a dictionary.
+
+        Returns:
+            The term `effect`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> weights = fit.at({"x1": 1, "x2": 0, "x3": 0}).outcome_weights
+        """
         frame = pd.DataFrame([point]) if isinstance(point, Mapping | pd.Series) else as_frame(point)
         if len(frame) != 1:
             raise DataError(f"A point is one row, not {len(frame):,}. For several, use predict.")
@@ -103,7 +117,16 @@ class CausalForest(WeightedEffects):
     def average(
         self, estimand: str | None = None, *, subset: Subset | None = None
     ) -> WeightedEffects:
-        """A doubly robust 'ate', 'att', 'atc' or 'overlap' effect, without refitting."""
+        """A doubly robust 'ate', 'att', 'atc' or 'overlap' effect, without refitting.
+
+        Returns:
+            That average, over the `subset` if one is given.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> on_treated = fit.average("att", subset="x1")
+        """
         estimand, sample = estimand or self.estimand, self.sample.averaged_over(subset)
         scorer = ForestScorer.of(self._scorer.model, sample, estimand, self.level)
         call = self.call.then("average", estimand, subset=subset)
@@ -112,18 +135,45 @@ class CausalForest(WeightedEffects):
     def by(  # type: ignore[override]
         self, name: Any, *, bins: int | None = None, estimand: str | None = None
     ) -> WeightedEffects:
-        """The average effect within subgroups, as for any estimator, and for any `estimand`."""
+        """The average effect within subgroups, as for any estimator, and for any `estimand`.
+
+        Returns:
+            A result whose table has a column `group`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> p_value = fit.by("x1").differences().joint_p_value
+        """
         call = self.call.then("by", name, bins=bins, estimand=estimand)
         return replace(self.average(estimand).by(name, bins=bins), call=call)
 
     def best_linear_projection(self, covariates: str | Iterable[str] | None = None) -> Effects:
-        """The straight-line summary of how effects vary with columns, by default the covariates."""
+        """The straight-line summary of how effects vary with columns, by default the covariates.
+
+        Returns:
+            An intercept, and a slope for each column.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> slopes = fit.best_linear_projection(["x1", "x2"]).tidy()
+        """
         names = columns.as_names(self.sample.covariates.names if covariates is None else covariates)
         result = projection.project(self._scorer, names, self._verdict)
         return replace(result, call=self.call.then("best_linear_projection", names))
 
     def calibration(self) -> Effects:
-        """Test whether the forest's differences between units hold up out of bag."""
+        """Test whether the forest's differences between units hold up out of bag.
+
+        Returns:
+            The terms `average` and `differential`, each 1 for a forest that is right.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> test = fit.calibration().tidy()
+        """
         return replace(projection.calibrate(self._scorer), call=self.call.then("calibration"))
 
     def rank_effects(self, priority: str | None = None) -> ranking.Ranking:
@@ -131,6 +181,14 @@ class CausalForest(WeightedEffects):
 
         `priority` names a column that was not fitted to these outcomes. By default half of the
         units train a forest whose effects rank the other half.
+
+        Returns:
+            The terms `autoc` and `qini`, and `.curve`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> curve = fit.rank_effects().curve
         """
         scores = None
         if priority is not None:
@@ -141,7 +199,16 @@ class CausalForest(WeightedEffects):
         return replace(result, call=self.call.then("rank_effects", priority))
 
     def importance(self) -> pd.Series:
-        """Each covariate's share of the splits near the roots, largest first."""
+        """Each covariate's share of the splits near the roots, largest first.
+
+        Returns:
+            Shares that sum to one, by name.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> first = fit.importance().index[0]
+        """
         names = pd.Index(self.sample.covariates.names, name="covariate")
         shares = split_shares(self._scorer.model.ensemble)[: len(names)]
         return pd.Series(shares, names, name="importance").sort_values(
@@ -149,7 +216,17 @@ class CausalForest(WeightedEffects):
         )
 
     def forest_weights(self, table: Table) -> sparse.csr_array:
-        """How much each training unit (a column) counts towards each row's effect."""
+        """How much each training unit (a column) counts towards each row's effect.
+
+        Returns:
+            A sparse matrix whose rows sum to one.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> fit.forest_weights(sim.units.head(3)).shape
+            (3, 400)
+        """
         frame, ensemble = as_frame(table), self._scorer.model.ensemble
         settings = self._scorer.model.settings
         size = len(frame) * min(len(self.sample), 4 * settings.leaf_size * settings.trees)
@@ -166,13 +243,22 @@ class CausalForest(WeightedEffects):
         """Each unit's chance of treatment, or its expected dose, before any clipping."""
         return self._scorer.model.fitted.treatment.copy()
 
-    def plot(self, kind: str | None = None) -> "Figure":
-        """The spread of the effects; given a column, the effects against it; or a diagnostic."""
+    def plot(self, kind: str | None = None) -> "plots.Figure":
+        """The spread of the effects; given a column, the effects against it; or a diagnostic.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> spread, against = fit.plot(), fit.plot("x1")
+        """
         if kind is None or (kind in self._diagnostics() and kind not in self.sample.frame):
             return super().plot(kind)
         return figures.against(self._scorer, kind)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "plots.Figure"]:
         drawn, shares = {"Spread of the effects": self.plot()}, self.importance()
         if shares.any():
             drawn["Importance of the covariates"] = plots.forest.plot_importance(shares)
@@ -180,10 +266,19 @@ class CausalForest(WeightedEffects):
         return drawn
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the forest for `ko.load_forest`. The file holds the data that it was fitted to."""
+        """Write the forest for `ko.load_forest`. The file holds the data that it was fitted to.
+
+        Returns:
+            Nothing.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> fit.save("forest.npz")
+        """
         write_forest(SavedForest(self._scorer.model, self.estimand, self.level, self.call), path)
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         effects = self._scorer.model.fitted.effect[self.sample.subset]
         return plots.forest.plot_spread(effects, self._main_row, self.outcome_name, self.level)
 

@@ -1,11 +1,11 @@
 """The analysis of one series, from its table to its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from knockon.errors import OptionError, listing, require_choice, require_count, require_level
+from knockon.errors import OptionError, listing, require_choice, require_count
 from knockon.impact.convergence import check_convergence
 from knockon.impact.holdout import USEFUL, held_out_errors
 from knockon.impact.posterior import Posterior, effect_columns, fit_series, tail_draws
@@ -26,24 +26,15 @@ LEAST_CYCLES = 2  # in the pre-period, for the calendar to suggest a season
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """The arguments of `causal_impact` that all its series share."""
+class Options(Specification):
+    """The arguments of `causal_impact` that all its series share, before defaults are filled in."""
 
-    model: str
-    seasons: Seasons | None
-    trend: bool | None
-    dynamic: bool
-    expected_controls: float
-    log: bool
+    given_seasons: Seasons | None
+    given_trend: bool | None
     date_order: str | None
-    draws: int
-    level: float
-    seed: int
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, MODELS)
-        require_level(self.level)
-        require_count("seed", self.seed, least=0)
         require_count("draws", self.draws, least=100, most=1_000_000)
         if tail_draws(self.draws, self.level) < 1:
             raise OptionError(f"{self.draws:,} draws are too few for this level. Raise `draws`.")
@@ -54,24 +45,15 @@ class Options:
 
     def settle(self, series: Series, timeline: Timeline) -> Specification:
         """Fill in the defaults that depend on the model or on the dates."""
-        robust = self.model == "robust"
-        return Specification(
-            model=self.model,
-            seasons=self._seasons(int(series.positions[series.before - 1]) + 1, timeline),
-            trend=robust if self.trend is None else bool(self.trend),
-            dynamic=self.dynamic,
-            expected_controls=self.expected_controls,
-            log=self.log,
-            draws=self.draws,
-            level=self.level,
-            seed=self.seed,
-        )
+        seasons = self._seasons(int(series.positions[series.before - 1]) + 1, timeline)
+        trend = self.model == "robust" if self.given_trend is None else bool(self.given_trend)
+        return replace(self, seasons=seasons, trend=trend)
 
     def _seasons(self, steps: int, timeline: Timeline) -> tuple[Season, ...]:
-        if self.seasons is None:
+        if self.given_seasons is None:
             cycles = timeline.cycles if self.model == "robust" else ()
             return tuple(Season(cycle) for cycle in cycles if steps >= LEAST_CYCLES * int(cycle))
-        seasons = read_seasons(self.seasons)
+        seasons = read_seasons(self.given_seasons)
         if timeline.step == "weekday" and Season(7) in seasons:
             raise OptionError(
                 "The data have no weekends, so a week is 5 steps. Set `seasons` to 5."

@@ -14,8 +14,7 @@ from knockon.impact.power import ImpactPower
 from knockon.impact.seasons import Seasons
 from knockon.impact.series import LEAST_BEFORE, numeric_columns, time_column, unreadable_columns
 from knockon.impact.timeline import read_timeline
-from knockon.parallel import worker_count
-from knockon.results.calls import recorded
+from knockon.results.calls import picked, recorded
 from knockon.results.effects import Effects
 
 
@@ -66,20 +65,16 @@ def causal_impact(
 
     Returns:
         An `Impact`, or for many series an `Impacts`.
+
+    Example:
+        >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+        >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+        >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
+        >>> fit.tidy()["term"].tolist()
+        ['average', 'cumulative', 'relative']
     """
-    options = Options(
-        model=model,
-        seasons=seasons,
-        trend=trend,
-        dynamic=dynamic,
-        expected_controls=expected_controls,
-        log=log,
-        date_order=date_order,
-        draws=draws,
-        level=level,
-        seed=seed,
-    )
-    worker_count(n_jobs)
+    shared = picked(locals(), "model dynamic expected_controls log date_order draws level seed")
+    options = Options(seasons=(), trend=False, given_seasons=seasons, given_trend=trend, **shared)
     frame = as_frame(data)
     times = time_column(frame, time)
     several = pd.api.types.is_list_like(outcome)
@@ -120,6 +115,14 @@ def impact_power(
     """Before an intervention, find how large its effect must be to show within `periods` rows.
 
     The last `periods` rows stand in for the future. `options` are those of `causal_impact`.
+
+    Returns:
+        The power at each of `effects`, and the least effect that is found with `power`.
+
+    Example:
+        >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+        >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+        >>> least = ko.impact_power(days, outcome="sales", periods=20, draws=400).minimum_effect
     """
     require_count("periods", periods)
     if unwanted := {"start", "end", "by"} & options.keys():

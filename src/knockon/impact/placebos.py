@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,6 @@ from knockon.impact.timeline import show_time
 from knockon.impact.workers import map_fits
 from knockon.results import plots
 from knockon.results.effects import Effects
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Row: TypeAlias = dict[str, object]
 
@@ -50,7 +47,7 @@ class Placebos(Effects):
             f"of them (rank p = {self.rank_p_value:.3f})."
         )
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         """Each placebo and the real effect, in standard errors."""
         return plots.impact.plot_placebos(self._table, self._actual, self.title, self.level)
 

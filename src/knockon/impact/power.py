@@ -6,7 +6,6 @@ effect is detected when it carries that average outside the interval.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,6 @@ from knockon.impact.structure import Specification
 from knockon.impact.wording import describe_model, percent
 from knockon.results import plots
 from knockon.results.base import Result, format_number
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
 
@@ -34,7 +30,6 @@ class ImpactPower(Result):
     power: float
     outcome_name: str
     rows: int
-    _table: pd.DataFrame
 
     @property
     def finding(self) -> str:
@@ -45,9 +40,6 @@ class ImpactPower(Result):
             "the time."
         )
 
-    def tidy(self) -> pd.DataFrame:
-        return self._table.copy()
-
     def tables(self) -> dict[str, pd.DataFrame]:
         table = self._table
         shown = {
@@ -57,7 +49,7 @@ class ImpactPower(Result):
         }
         return {"Power": pd.DataFrame(shown)}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "plots.Figure":
         return plots.impact.plot_power(
             self._table, self.outcome_name, self.minimum_effect, self.power
         )

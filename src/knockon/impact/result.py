@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,6 @@ from knockon.impact.wording import summarise
 from knockon.results import plots
 from knockon.results.base import format_number
 from knockon.results.effects import Diagnostic, Effects
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _CONTROLS_SHOWN = 8
 _PANELS_IN_REPORT = 6
@@ -40,7 +36,17 @@ class Impact(Effects):
         return summarise(self._series, self._table, self.level)
 
     def pointwise(self) -> pd.DataFrame:
-        """For each time: the outcome, its prediction, the effect and the effect so far."""
+        """For each time: the outcome, its prediction, the effect and the effect so far.
+
+        Returns:
+            A table with a row for each time, and intervals.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
+            >>> so_far = fit.pointwise()["cumulative"]
+        """
         series, posterior = self._series, self._posterior
         counted, rows = series.counted, np.arange(len(series.outcome))
         cumulative = np.full_like(posterior.prediction, np.nan)
@@ -58,7 +64,17 @@ class Impact(Effects):
         return pd.DataFrame(columns, copy=True)
 
     def inclusion(self) -> pd.DataFrame:
-        """Each control's chance of being in the model and its mean coefficient, likeliest first."""
+        """Each control's chance of being in the model and its mean coefficient, likeliest first.
+
+        Returns:
+            A table with a row for each control.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
+            >>> likeliest = fit.inclusion()["control"][0]
+        """
         posterior = self._posterior
         values = np.zeros((2, len(posterior.used)))
         values[:, posterior.used] = posterior.inclusion, posterior.coefficients
@@ -67,17 +83,47 @@ class Impact(Effects):
         return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
 
     def placebo_in_time(self, runs: int = 10, *, n_jobs: int | None = None) -> Placebos:
-        """Refit with false starts inside the pre-period, where there is nothing to find."""
+        """Refit with false starts inside the pre-period, where there is nothing to find.
+
+        Returns:
+            The average effect of each run, and the count of false alarms.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
+            >>> alarms = fit.placebo_in_time(3).false_alarms
+        """
         found = placebos_in_time(self._series, self._spec, self._table, runs, n_jobs)
         return replace(found, call=self.call.then("placebo_in_time", runs))
 
     def placebo_across_controls(self, *, n_jobs: int | None = None) -> Placebos:
-        """Refit with each control as the outcome, and the real outcome left out."""
+        """Refit with each control as the outcome, and the real outcome left out.
+
+        Returns:
+            The average effect on each control, and the rank of the real one.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
+            >>> p_value = fit.placebo_across_controls().rank_p_value
+        """
         found = placebos_across_controls(self._series, self._spec, self._table, n_jobs)
         return replace(found, call=self.call.then("placebo_across_controls"))
 
     def power(self, effects: Sequence[float] | None = None, *, power: float = 0.8) -> ImpactPower:
-        """The chance of detecting average effects of given sizes. No later outcome is used."""
+        """The chance of detecting average effects of given sizes. No later outcome is used.
+
+        Returns:
+            The power at each of `effects`, and the least effect that is found with `power`.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
+            >>> least = fit.power().minimum_effect
+        """
         found = power_of(self._series, self._spec, self._posterior, effects, power)
         return replace(found, call=self.call.then("power", effects, power=power))
 
@@ -100,7 +146,7 @@ class Impact(Effects):
         before = self.pointwise().query("period == 'pre'")
         return before[["time", "effect"]].rename(columns={"effect": "residual"})
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         """Three panels: the series against its prediction, the effect, and the effect so far."""
         return plots.impact.plot_impact(self.pointwise(), self.outcome_name, self.level)
 
@@ -129,17 +175,27 @@ class Impacts(Effects):
         )
 
     def pointwise(self) -> pd.DataFrame:
-        """Every series' `pointwise()`, one after another."""
+        """Every series' `pointwise()`, one after another.
+
+        Returns:
+            That table, with a column `group`.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fits = ko.causal_impact(days, outcome=["sales", "north"], start=70, draws=400)
+            >>> table = fits.pointwise()
+        """
         tables = {name: fit.pointwise() for name, fit in self._fits.items()}
         return pd.concat(tables, names=["group"]).reset_index(level=0).reset_index(drop=True)
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         """Each series' average effect with its interval."""
         average = self._average()
         labelled = average.assign(label=average["group"].astype(str))
         return plots.estimates.plot_estimates(labelled, self.outcome_name, self.level)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "plots.Figure"]:
         few = self._fits if len(self._fits) <= _PANELS_IN_REPORT else {}
         return super().figures() | {str(name): fit.plot() for name, fit in few.items()}
 

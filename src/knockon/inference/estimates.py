@@ -87,7 +87,7 @@ class Estimates:
         return products * np.outer(scale, scale)
 
     def combine(self, coefficients: Floats) -> "Estimates":
-        """Linear combinations, one for each column. Each has the fewest dof of its parts."""
+        """Linear combinations, one for each column of coefficients."""
         used = coefficients != 0
         lacks_value, lacks_error = np.isnan([self.values, self.std_errors]) @ used
         covariance = coefficients.T @ np.nan_to_num(self.covariance()) @ coefficients
@@ -97,11 +97,26 @@ class Estimates:
             self,
             values=np.where(lacks_value, np.nan, np.nan_to_num(self.values) @ coefficients),
             std_errors=np.sqrt(np.diag(covariance).clip(min=0)),
-            dof=np.where(used, self.dof[:, None], np.inf).min(axis=0),
+            dof=self._combined_dof(coefficients),
             influence=self.influence @ sparse.csc_array(coefficients),
             weighers=tuple(weighers) if self.weighers else (),
             known_covariance=covariance,
         )
+
+    def _combined_dof(self, coefficients: Floats) -> Floats:
+        """Satterthwaite's, for parts whose variances are estimated from partly the same units.
+
+        With w each part's share of the variance, and r how far two parts lie on the same clusters
+        or neighbourhoods,  1 / dof = sum over pairs of w w' r / sqrt(dof dof').
+        """
+        if np.isinf(self.dof).all():
+            return np.full(coefficients.shape[1], np.inf)
+        shared = self.rule.products(abs(self.influence))
+        sizes = np.sqrt(np.diag(shared))
+        variances = np.square(coefficients * np.nan_to_num(self.std_errors)[:, None])
+        parts = ratio(variances, variances.sum(axis=0)) / np.sqrt(self.dof)[:, None]
+        overlap = ratio(shared, np.outer(sizes, sizes))
+        return 1 / np.maximum(np.einsum("jc,jc->c", parts, overlap @ parts), 1e-15)
 
     def outcome_weights(self, term: int) -> Floats:
         """Weights whose product with the outcomes is this term's estimate."""

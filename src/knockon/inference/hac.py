@@ -24,6 +24,10 @@ class NetworkHAC:
     `bandwidth` is a number of steps, or "leung" for the rule of Leung (2022). By default it is
     twice the radius of spillover. The "psd" kernel weights a pair by the overlap of the balls of
     half the bandwidth around them, and so is never negative.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles, variance=ko.NetworkHAC("parzen", 4))
     """
 
     kernel: Literal["uniform", "bartlett", "parzen", "psd"] = "uniform"

@@ -111,7 +111,7 @@ class Support:
             return
         require_shared_ranges(sample, self.covariates)
         control, treated = ((sample.weights > 0) & (sample.treatment == arm) for arm in (0, 1))
-        alone = min(self.lacking[0, treated].mean(), self.lacking[1, control].mean())
+        alone = min(self.lacking[:, arm].any(axis=0).mean() for arm in (control, treated))
         if alone > REFUSE_ABOVE or chance[treated].min() > chance[control].max():
             raise no_overlap(sample)
 

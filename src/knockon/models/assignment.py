@@ -49,7 +49,12 @@ class Design(ABC):
 
 @dataclass(frozen=True)
 class Bernoulli(Design):
-    """An independent coin for each unit. `probability` is a number, or a column of them."""
+    """An independent coin for each unit. `probability` is a number, or a column of them.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.ipw(sim.units, **sim.roles, treatment_model=ko.Bernoulli(0.55))
+    """
 
     probability: float | str
 
@@ -90,7 +95,13 @@ class Bernoulli(Design):
 
 @dataclass(frozen=True)
 class CompleteRandomization(Design):
-    """A fixed number treated, the number observed: in all, or within each of `strata`."""
+    """A fixed number treated, the number observed: in all, or within each of `strata`.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> design = ko.CompleteRandomization(strata="x1")
+        >>> fit = ko.ipw(sim.units, **sim.roles, treatment_model=design)
+    """
 
     strata: str | None = None
 
@@ -103,7 +114,13 @@ class CompleteRandomization(Design):
 
 @dataclass(frozen=True)
 class ClusterRandomization(Design):
-    """Whole clusters treated: by a coin of this `probability`, or else in the number observed."""
+    """Whole clusters treated: by a coin of this `probability`, or else in the number observed.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> units = sim.units.eval("village = id // 10").eval("treated = village % 2")
+        >>> fit = ko.ipw(units, **sim.roles, treatment_model=ko.ClusterRandomization("village"))
+    """
 
     cluster: str
     probability: float | None = None
@@ -153,6 +170,11 @@ class CustomDesign(Design):
     """Your own randomisation: `draw(table, generator)` gives a 1 or 0 for each row of `table`.
 
     The table has your columns, but its rows may come in another order.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> design = ko.CustomDesign(lambda table, generator: generator.random(len(table)) < 0.55)
+        >>> fit = ko.ipw(sim.units, **sim.roles, treatment_model=design)
     """
 
     draw: Callable[[pd.DataFrame, np.random.Generator], Any]

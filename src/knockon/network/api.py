@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from knockon.data.columns import Table
 from knockon.data.sample import ROLES, Sample, Subset
-from knockon.errors import OptionError, require_choice, require_count, require_level
+from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.hac import NetworkHAC
 from knockon.models.choice import Model, parse_models
 from knockon.models.glm import MILD_PENALTY
@@ -86,6 +86,15 @@ def aaipw(
         subset, weights: The units to average over, and their weights in that average.
         treated: The value that means treated, where it is not obvious.
         drop_unknown: Leave out ties to ids that are not in the table.
+
+    Returns:
+        The five terms with their intervals, and the fitted models for further questions.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles, policy=0.6, baseline=0.3)
+        >>> fit.tidy()["term"].tolist()
+        ['mean', 'direct', 'spillover', 'total', 'overall']
     """
     given = locals()
     require_choice("estimator", estimator, TITLES)
@@ -153,6 +162,13 @@ def auto_g(
         covariate_model: Average over an auto-model of the covariates, not the observed values.
         coefficients: Values to use in place of the fitted ones, named as in `.coefficients()`.
         penalty: The ridge penalty on scaled coefficients; 0 turns it off.
+
+    Returns:
+        The same terms as `aaipw`, for the whole network.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.auto_g(sim.units, sim.network, **sim.roles, policy=0.6, baseline=0.3)
     """
     given, model = locals(), Model.parse(outcome_model, "outcome_model", "linear")
     if not model.learner.parametric:
@@ -168,6 +184,5 @@ def auto_g(
 
 
 def _setting(given: dict[str, Any]) -> Setting:
-    require_level(given["level"])
     options = picked(given, "network radius spillover_from drop_unknown seed n_jobs")
     return Setting.build(Sample.from_table(**picked(given, ROLES)), **options)

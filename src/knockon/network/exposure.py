@@ -25,7 +25,12 @@ Mapper: TypeAlias = Callable[[Ints, Ints], Any]
 
 @dataclass(frozen=True)
 class Threshold:
-    """An exposure mapping: whether at least this share of a unit's neighbours is treated."""
+    """An exposure mapping: whether at least this share of a unit's neighbours is treated.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles, exposure=ko.Threshold(0.5))
+    """
 
     share: float
 

@@ -1,7 +1,7 @@
 """The result of a network estimator, which can answer further questions without refitting."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,6 @@ from knockon.results.effects import Diagnostic
 from knockon.results.subgroups import Subgroups
 from knockon.results.tabulation import Tabulation, tabulate
 from knockon.results.weighted import WeightedEffects
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -60,7 +57,16 @@ class NetworkEffects(WeightedEffects):
         return {name: [chosen.label for chosen in side] for name, side in sides.items()}
 
     def at(self, policy: PolicyChoice, baseline: PolicyChoice = None) -> Self:
-        """The effects of other policies, against this fit's baseline unless another is given."""
+        """The effects of other policies, against this fit's baseline unless another is given.
+
+        Returns:
+            A result like this one.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> others = fit.at([0.4, 0.5], baseline=0.3)
+        """
         analysis = self._scorer.analysis
         policies, baselines = choose_policies(analysis.estimator.exposure.setting, policy, baseline)
         baselines = self._scorer.baselines if baseline is None else baselines
@@ -69,13 +75,31 @@ class NetworkEffects(WeightedEffects):
         return replace(effects, call=self.call.then("at", policy, baseline=baseline))
 
     def curve(self, baseline: float | None = None) -> Self:
-        """The effects of every policy from 0 to 1 in steps of 0.05. Its plot shows the curves."""
+        """The effects of every policy from 0 to 1 in steps of 0.05. Its plot shows the curves.
+
+        Returns:
+            A result with a row for each policy and term.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> figure = fit.curve().plot()
+        """
         effects = self.at(wording.POLICY_GRID.tolist(), baseline)
         call = self.call.then("curve", baseline=baseline)
         return replace(effects, title="Effects across policies", call=call)
 
     def parts(self) -> pd.DataFrame:
-        """The tidy table by both models, by the weights alone and by the outcome model alone."""
+        """The tidy table by both models, by the weights alone and by the outcome model alone.
+
+        Returns:
+            Three tidy tables, told apart by the column `estimator`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> table = fit.parts()
+        """
         scorer, analysis = self._scorer, self._scorer.analysis
         if analysis.estimator.weighting is None or isinstance(
             analysis.estimator.outcome, NoOutcome
@@ -93,11 +117,29 @@ class NetworkEffects(WeightedEffects):
         return stacked.reset_index(0).reset_index(drop=True)
 
     def support(self) -> pd.DataFrame:
-        """For each arm: its effective units, its mean weight and the weights capped."""
+        """For each arm: its effective units, its mean weight and the weights capped.
+
+        Returns:
+            A table with a row for each arm.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> fewest = fit.support()["effective_units"].min()
+        """
         return self._support.copy()
 
     def coefficients(self, model: str = "outcome") -> pd.Series:
-        """A linear model's coefficients: in your units for a formula, else on scaled covariates."""
+        """A linear model's coefficients: in your units for a formula, else on scaled covariates.
+
+        Returns:
+            A value for each column of the "outcome" or "treatment" model.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> own = fit.coefficients()["treated"]
+        """
         require_choice("model", model, self._scorer.analysis.coefficients)
         return pd.Series(self._scorer.analysis.coefficients[model], name=model)
 
@@ -112,12 +154,12 @@ class NetworkEffects(WeightedEffects):
             tables["Weights"] = shown.rename(columns=lambda name: name.replace("_", " ")).map(str)
         return tables
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "plots.Figure"]:
         single = len(self._scorer.policies) == 1 and self._groups is None
         kinds = [kind for kind in CAPTIONS if single and kind in self._diagnostics()]
         return {"Estimates": self.plot(), **{CAPTIONS[kind]: self.plot(kind) for kind in kinds}}
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         policies, baselines = self._scorer.policies, self._scorer.baselines
         scalars = all(policy.by_unit is None for policy in policies)
         if len(policies) > 3 and scalars and len(baselines) == 1 and self._groups is None:

@@ -13,7 +13,6 @@ from knockon.data.columns import indicator
 from knockon.data.network import Network, compact, pattern, with_values
 from knockon.data.sample import Sample
 from knockon.errors import DataError, LimitError, OptionError, require_count
-from knockon.parallel import worker_count
 
 MAX_RADIUS = 5
 MAX_REACH = 200_000_000  # pairs of a unit and another within its radius
@@ -58,8 +57,6 @@ class Setting:
         n_jobs: int | None = None,
     ) -> "Setting":
         require_count("radius", radius, most=MAX_RADIUS)
-        require_count("seed", seed, least=0)
-        worker_count(n_jobs)
         if spillover_from == sample.outcome_name:
             raise OptionError("`spillover_from` is the outcome. To let it spread, use `contagion`.")
         sample = sample.sorted_by_id()

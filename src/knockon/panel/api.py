@@ -8,7 +8,7 @@ from knockon.average.nuisances import Nuisances
 from knockon.average.scorer import AverageScorer
 from knockon.data.columns import Table, as_frame
 from knockon.data.sample import PANEL_ROLES, Sample
-from knockon.errors import require_choice, require_level
+from knockon.errors import require_choice
 from knockon.inference.variance import variance_rule
 from knockon.models.choice import parse_models
 from knockon.panel.result import DidEffects
@@ -60,8 +60,16 @@ def did(
         folds: By default 1 if both models are linear, and otherwise 5.
 
     The other arguments are those of `aipw`.
+
+    Returns:
+        The term `att`, with the plain difference in differences as `.unadjusted`.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> before = sim.units.assign(year=2020, outcome=0.0)
+        >>> long = pd.concat([before, sim.units.assign(year=2021)])
+        >>> fit = ko.did(long, **sim.roles, time="year")
     """
-    require_level(level)
     require_choice("method", method, (AIPW, IPW, REGRESSION))
     data, models = as_frame(data), parse_models(outcome_model, treatment_model, "linear", trees)
     read = [name for model in models for name in model.own_columns(data.columns)]

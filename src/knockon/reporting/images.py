@@ -3,16 +3,15 @@
 import base64
 import io
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from knockon.results import plots
 
 _MOST_SVG_BYTES = 400_000
 _PNG_DPI = 200
 
 
-def data_url(figure: "Figure") -> str:
+def data_url(figure: "plots.Figure") -> str:
     """SVG, which stays sharp in print, unless the figure has so many marks that PNG is smaller."""
     from matplotlib import rc_context
 
@@ -25,7 +24,7 @@ def data_url(figure: "Figure") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
-def _saved(figure: "Figure", **options: Any) -> bytes:
+def _saved(figure: "plots.Figure", **options: Any) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, **options)
     return image.getvalue()

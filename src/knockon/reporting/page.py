@@ -41,6 +41,14 @@ def report(*results: Result, path: str | os.PathLike[str], title: str | None = N
         results: What knockon's estimators, designs and diagnostics return.
         path: The file to write, whole or not at all. It is returned.
         title: The page's heading; by default the first result's title.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+        >>> page = ko.report(fit, ko.balance(fit), path="report.html")
     """
     file = Path(path).expanduser()
     if not results:

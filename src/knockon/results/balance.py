@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,19 +21,13 @@ from knockon.results.base import Result
 from knockon.results.calls import recorded
 from knockon.results.weighted import WeightedEffects
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Balance(Result):
-    _table: pd.DataFrame
+    """How alike the arms are under each fit. `tidy()` has a row for each method and covariate."""
+
     _sizes: pd.DataFrame
     threshold: float
-
-    def tidy(self) -> pd.DataFrame:
-        """A row for each method and covariate."""
-        return self._table.copy()
 
     @property
     def sample_sizes(self) -> pd.DataFrame:
@@ -61,8 +54,17 @@ class Balance(Result):
         }
         return {caption: table for caption, table in tables.items() if len(table)}
 
-    def plot(self) -> "Figure":
-        """The love plot."""
+    def plot(self) -> "plots.Figure":
+        """The love plot.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> figure = ko.balance(fit).plot()
+        """
         return plots.balance.plot_balance(self._table, self.threshold)
 
 
@@ -76,10 +78,18 @@ def balance(
     """Compare the arms' covariates under each fit's outcome weights, and before any.
 
     Args:
-        fits: Results for the same table, such as those of `aipw`, `matching` or `causal_forest`.
+        fits: Results for the same table, such as those of `aipw`, `aaipw` or `causal_forest`.
         covariates: Any columns of the table; by default those that the fits adjusted for.
         labels: A name for each fit; by default its method.
         threshold: The standardised difference beyond which a covariate counts as unbalanced.
+
+    Returns:
+        Standardised differences, variance ratios and effective sizes. Its plot is the love plot.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+        >>> figure = ko.balance(fit, fit.reuse("ipw")).plot()
     """
     _check(fits, threshold)
     labelled = zip(_labels(fits, labels), fits, strict=True)

@@ -5,23 +5,21 @@ import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from knockon.results import plots
 from knockon.results.calls import Call
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 WIDTH = 100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result:
-    """The parts that printing and reports draw on. Subclasses supply the first four methods."""
+    """What every result has: a finding, tables and plots, which printing and reports draw on."""
 
     title: str
+    _table: pd.DataFrame = field(default_factory=pd.DataFrame)
     facts: Mapping[str, str] = field(default_factory=dict)  # about the data, models and diagnostics
     meanings: Mapping[str, str] = field(default_factory=dict)  # each term, in plain words
     notes: tuple[str, ...] = ()  # what this run found that the reader must know
@@ -34,18 +32,46 @@ class Result:
         raise NotImplementedError
 
     def tidy(self) -> pd.DataFrame:
-        """The main table, as numbers. It is a copy."""
-        raise NotImplementedError
+        """The main table, as numbers. It is a copy.
+
+        Returns:
+            A pandas table. For effects it has `term`, `estimate`, `std_error`, `conf_low`,
+            `conf_high`, `p_value` and `status`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> table = fit.tidy()
+        """
+        return self._table.copy()
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Short tables of text to read, by caption, the main one first."""
+        """Short tables of text to read, by caption, the main one first.
+
+        Returns:
+            pandas tables of text, by caption.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> table = fit.tables()["Estimates"]
+        """
         raise NotImplementedError
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "plots.Figure":
         raise NotImplementedError
 
-    def figures(self) -> dict[str, "Figure"]:
-        """The plots that belong in a report, by caption."""
+    def figures(self) -> dict[str, "plots.Figure"]:
+        """The plots that belong in a report, by caption.
+
+        Returns:
+            matplotlib figures, by caption.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> figure = fit.figures()["Overlap"]
+        """
         return {self.title: self.plot()}
 
     def __repr__(self) -> str:

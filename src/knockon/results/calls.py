@@ -6,11 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
-from knockon.errors import OptionError, suggestion
+from knockon.errors import OptionError, require_count, require_level, suggestion
+from knockon.parallel import worker_count
 from knockon.version import __version__
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Any)
+
+_SHARED_CHECKS: dict[str, Callable[[Any], object]] = {
+    "level": require_level,
+    "seed": lambda seed: require_count("seed", seed, least=0),
+    "n_jobs": worker_count,
+}
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,10 @@ class Call:
 
 
 def recorded(function: Callable[P, R]) -> Callable[P, R]:
-    """Decorate a public function that returns a Result, to fill in the result's `call`."""
+    """Decorate a public function that returns a Result, to fill in the result's `call`.
+
+    It also checks the options that mean the same everywhere.
+    """
     signature = inspect.signature(function)
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
 
@@ -38,8 +48,11 @@ def recorded(function: Callable[P, R]) -> Callable[P, R]:
             if name not in signature.parameters and not takes_any:
                 hint = suggestion(name, signature.parameters)
                 raise OptionError(f"{function.__name__} has no option {name!r}. {hint}")
-        result = function(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
+        for name in _SHARED_CHECKS.keys() & given.keys():
+            if given[name] is not signature.parameters[name].default:
+                _SHARED_CHECKS[name](given[name])
+        result = function(*args, **kwargs)
         parts = []
         for name, value in given.items():
             parameter, spelled = signature.parameters[name], _spell(name, value)
@@ -59,6 +72,23 @@ def recorded(function: Callable[P, R]) -> Callable[P, R]:
         return replace(result, call=call)
 
     return run
+
+
+def takes_arguments_of(model: Callable[P, Any]) -> Callable[[Callable[..., R]], Callable[P, R]]:
+    """Give a function another's signature. It receives those arguments as one dictionary."""
+    signature = inspect.signature(model)
+
+    def decorate(function: Callable[..., R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def run(*args: P.args, **kwargs: P.kwargs) -> R:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return function(bound.arguments)
+
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 def picked(given: dict[str, Any], names: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from knockon.inference.scores import Scores, difference_in_means
 from knockon.inference.support import Support, Term
 from knockon.results.weighted import WeightedEffects
 
-PLAIN_TITLE = "Plain difference in differences, with no covariates"
+PLAIN_TITLE = "Plain difference-in-differences, with no covariates"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -13,22 +13,18 @@ from knockon.results import findings, plots
 from knockon.results.base import Result
 from knockon.results.comparison import contrast_groups, made_simultaneous
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _SIMULTANEOUS = "The intervals and p-values hold for all rows at once."
 
 
 class Diagnostic(NamedTuple):
     table: Callable[[], pd.DataFrame]
-    draw: Callable[[pd.DataFrame], "Figure"]
+    draw: Callable[[pd.DataFrame], "plots.Figure"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Effects(Result):
     """A table of effects, with what they mean and what to know about them."""
 
-    _table: pd.DataFrame
     level: float
     outcome_name: str
     headline: tuple[str, ...] = ()  # the terms that the finding states, the main one first
@@ -48,23 +44,37 @@ class Effects(Result):
     def finding(self) -> str:
         return findings.state_finding(self._table, self.headline, self.outcome_name, self.level)
 
-    def tidy(self) -> pd.DataFrame:
-        return self._table.copy()
-
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"Estimates": findings.as_text(self._table, self.level)}
 
     def covariance(self) -> pd.DataFrame:
-        """The covariance of the estimates."""
+        """The covariance of the estimates.
+
+        Returns:
+            A square table, in the order of `tidy()`. A row with no standard error is NaN.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> shared = fit.covariance().loc["direct", "spillover"]
+        """
         labels = findings.row_labels(self._table)
         return pd.DataFrame(self._estimates.covariance(), labels, labels, copy=True)
 
     def by(self, name: Any, *, bins: int | None = None) -> "Effects":
-        """The effects within subgroups."""
         raise OptionError(f"{self.title!r} is not an average over units, so has no subgroups.")
 
     def differences(self) -> "Differences":
-        """Each group less the first, with a joint test that they are all alike."""
+        """Each group less the first, with a joint test that they are all alike.
+
+        Returns:
+            A row for each later group and term, and `.joint_p_value`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> p_value = fit.by("x1").differences().joint_p_value
+        """
         if "group" not in self._table or "versus" in self._table:
             raise OptionError("differences() compares subgroups. Make them first, with by().")
         if _SIMULTANEOUS in self.notes:
@@ -87,22 +97,50 @@ class Effects(Result):
         )
 
     def simultaneous(self) -> Self:
-        """The same estimates, with intervals and p-values that hold for all rows at once."""
+        """The same estimates, with intervals and p-values that hold for all rows at once.
+
+        Returns:
+            A result of the same kind, whose intervals are wider.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> band = fit.by("x1").simultaneous().tidy()
+        """
         if _SIMULTANEOUS in self.notes:
             return self
         table = made_simultaneous(self._table, self._estimates, self.level)
         notes = (_SIMULTANEOUS, *self.notes)
         return replace(self, _table=table, notes=notes, call=self.call.then("simultaneous"))
 
-    def plot(self, kind: str | None = None) -> "Figure":
-        """The estimates with their intervals, or a diagnostic of this `kind`."""
+    def plot(self, kind: str | None = None) -> "plots.Figure":
+        """The estimates with their intervals, or a diagnostic of this `kind`.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> estimates, balance = fit.plot(), fit.plot("balance")
+        """
         return self._plot() if kind is None else self._diagnostic(kind).draw(self.diagnostic(kind))
 
     def diagnostic(self, kind: str) -> pd.DataFrame:
-        """The numbers behind a diagnostic plot."""
+        """The numbers behind a diagnostic plot.
+
+        Returns:
+            A pandas table. The kinds are "overlap", "weights" and "balance"; on a network also
+            "dependence" and "bandwidth"; and for a series "residuals".
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> weights = fit.diagnostic("weights")
+        """
         return self._diagnostic(kind).table()
 
-    def _plot(self) -> "Figure":
+    def _plot(self) -> "plots.Figure":
         table = self._table.assign(label=findings.row_labels(self._table))
         return plots.estimates.plot_estimates(table, self.outcome_name, self.level)
 
@@ -147,7 +185,16 @@ class Differences(Effects):
         return float(_main(self._tests, self.headline)["p_value"])
 
     def joint_tests(self) -> pd.DataFrame:
-        """That test for every term."""
+        """That test for every term.
+
+        Returns:
+            For each term, the Wald `statistic`, its restrictions `df` and its `p_value`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> tests = fit.by("x1").differences().joint_tests()
+        """
         return self._tests.copy()
 
     @property

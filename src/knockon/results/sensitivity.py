@@ -2,36 +2,30 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats
 from knockon.data.columns import as_names
-from knockon.errors import OptionError, require_level
+from knockon.errors import OptionError
 from knockon.inference.bounds import BiasBound
 from knockon.results import plots
 from knockon.results.base import Result, format_number
 from knockon.results.calls import recorded
 from knockon.results.weighted import WeightedEffects
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Sensitivity(Result):
-    _table: pd.DataFrame
+    """Bounds on an effect under confounders of several strengths."""
+
     _bias: BiasBound
     robustness_value: float  # the share of both that would bring the effect to `null`
     interval_robustness_value: float  # and that would bring `null` into the interval
     rho: float
     null: float
     level: float
-
-    def tidy(self) -> pd.DataFrame:
-        return self._table.copy()
 
     @property
     def finding(self) -> str:
@@ -58,8 +52,17 @@ class Sensitivity(Result):
         }
         return {"Bounds": pd.DataFrame(shown)}
 
-    def plot(self) -> "Figure":
-        """Contours of the bound that lies towards the null."""
+    def plot(self) -> "plots.Figure":
+        """Contours of the bound that lies towards the null.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> figure = ko.sensitivity(fit).plot()
+        """
         marks = self._table.iloc[1:]
         largest = max(self.robustness_value, *marks["outcome_r2"], *marks["treatment_r2"], 0.01)
         shares = np.linspace(0, min(1.6 * largest, 0.99), 120)
@@ -93,10 +96,17 @@ def sensitivity(
             is, at the cost of fitting the models again without it.
         null: The effect that the robustness value measures the distance to.
         level: The level of the intervals; by default the fit's own.
+
+    Returns:
+        Bounds on the effect, and how strong a confounder would have to be to undo it.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+        >>> needed = ko.sensitivity(fit, benchmark="x1").robustness_value
     """
     _check(fit, outcome_r2, treatment_r2, rho)
     level = fit.level if level is None else level
-    require_level(level)
     bias = fit._scorer.bias_bound(level)
     cases = [("none", 0.0, 0.0), ("as stated", outcome_r2, treatment_r2)]
     for name in as_names(benchmark):

@@ -105,6 +105,16 @@ class WeightedEffects(Effects):
             name: Any column of the table, or a Series or array with a value for each of its rows.
                 In a long table, a unit's value is that of the earlier period.
             bins: Cut a number into this many groups of equal size.
+
+        Returns:
+            A result whose table has a column `group`. Its `estimate` and outcome weights are still
+            those of everyone.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit.by("x1").by("x2").tidy()["group"].tolist()
+            ['0, 0', '0, 1', '1, 0', '1, 1']
         """
         values = self.sample.lookup(name, "group")
         groups = Subgroups.of(values, self._scorer.population, bins, self._groups)

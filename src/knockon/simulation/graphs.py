@@ -17,6 +17,13 @@ def preferential_attachment(
     """Grow a graph from `ties` isolated units, as Liu, Zhang and Tchetgen Tchetgen (2025) do.
 
     Each new unit makes `ties` ties, choosing by degree among the units still under `max_degree`.
+
+    Returns:
+        A network whose ids are 0 to n - 1.
+
+    Example:
+        >>> len(ko.preferential_attachment(300))
+        300
     """
     require_count("ties", ties, most=1000)
     require_count("n", n, least=ties + 1, most=MAX_TIES // ties)

@@ -64,6 +64,12 @@ class Simulation:
 
         With contagion these are whole-network effects, and an arm that a policy of 0 or 1 never
         produces is NaN.
+
+        Returns:
+            A value for each of the five terms.
+
+        Example:
+            >>> truth = ko.simulate(n=200).true_effects(0.5, 0.1)
         """
         (untreated, treated, mean), (reference, _, reference_mean) = map(
             self._under, (policy, baseline)
@@ -78,7 +84,14 @@ class Simulation:
         return pd.Series(effects, name="truth").rename_axis("term")
 
     def redraw(self, seed: int) -> "Simulation":
-        """New units on the same network, with the same truth."""
+        """New units on the same network, with the same truth.
+
+        Returns:
+            Another simulation.
+
+        Example:
+            >>> units = ko.simulate(n=200).redraw(1).units
+        """
         return replace(self, seed=seed)
 
     def __repr__(self) -> str:
@@ -140,6 +153,13 @@ def simulate(
         contagion: The coefficient on neighbours' outcomes, each over the root of both degrees.
         shared_shock: The standard deviation of noise that neighbours share.
         policy, baseline: The chances of treatment that `.truth` compares.
+
+    Returns:
+        One draw of units on their network, with the true effects.
+
+    Example:
+        >>> sim = ko.simulate(n=400, outcome="continuous")
+        >>> units, truth = sim.units, sim.truth
     """
     require_choice("process", process, ("paper", "scaled"))
     require_choice("outcome", outcome, ("binary", "continuous"))

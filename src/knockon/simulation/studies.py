@@ -29,6 +29,14 @@ def study(
     Each estimator takes a `Simulation`. A row's truth is at its `policy` and `baseline` if the tidy
     table has those columns, and otherwise at the simulation's. Withheld rows count towards
     `withheld` and nothing else. The work goes through joblib, so it runs on any of its backends.
+
+    Returns:
+        For each estimator and term: its truth, bias, error, coverage and share withheld.
+
+    Example:
+        >>> def aaipw(draw):
+        ...     return ko.aaipw(draw.units, draw.network, **draw.roles, policy=0.7, baseline=0.3)
+        >>> scores = ko.study(ko.simulate(n=400), {"aaipw": aaipw}, replications=4, n_jobs=1)
     """
     if not isinstance(estimators, Mapping) or not estimators:
         raise OptionError('`estimators` must be a dict of named functions, as in {"aaipw": fit}.')

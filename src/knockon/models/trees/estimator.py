@@ -24,6 +24,10 @@ class RegressionForest(RegressorMixin, BaseEstimator):
         categorical: Positions or names of the columns that hold integer codes with no order.
         seed: The same seed gives the same forest for any `n_jobs`.
         n_jobs: The number of threads. By default, every core.
+
+    Example:
+        >>> features = np.random.default_rng(0).normal(size=(200, 2))
+        >>> forest = ko.RegressionForest(trees=50).fit(features, features[:, 0])
     """
 
     def __init__(
@@ -46,7 +50,15 @@ class RegressionForest(RegressorMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None
     ) -> "RegressionForest":
-        """Grow the forest. NaN in X is missing; rows of one cluster are sampled together."""
+        """Grow the forest. NaN in X is missing; rows of one cluster are sampled together.
+
+        Returns:
+            The forest itself.
+
+        Example:
+            >>> features = np.random.default_rng(0).normal(size=(200, 2))
+            >>> forest = ko.RegressionForest(trees=50).fit(features, features[:, 0])
+        """
         features, target = validate_data(
             self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2, y_numeric=True
         )
@@ -69,12 +81,31 @@ class RegressionForest(RegressorMixin, BaseEstimator):
         return self.forest_.predict(features)
 
     def out_of_bag(self) -> Floats:
-        """Each training row's prediction from the trees that saw neither it nor its cluster."""
+        """Each training row's prediction from the trees that saw neither it nor its cluster.
+
+        Returns:
+            An array with an entry for each training row.
+
+        Example:
+            >>> features = np.random.default_rng(0).normal(size=(200, 2))
+            >>> forest = ko.RegressionForest(trees=50).fit(features, features[:, 0])
+            >>> forest.out_of_bag().shape
+            (200,)
+        """
         check_is_fitted(self)
         return self.forest_.out_of_bag()
 
     def smooth_transposed(self, vector: Any, X: Any = None) -> Floats:
-        """S' @ vector, where S @ y gives the predictions at X, or out of bag if X is None."""
+        """S' @ vector, where S @ y gives the predictions at X, or out of bag if X is None.
+
+        Returns:
+            An array with an entry for each training row.
+
+        Example:
+            >>> features = np.random.default_rng(0).normal(size=(200, 2))
+            >>> forest = ko.RegressionForest(trees=50).fit(features, features[:, 0])
+            >>> weights = forest.smooth_transposed(np.ones(200))
+        """
         check_is_fitted(self)
         return self.forest_.smooth_transposed(vector, None if X is None else self._features(X))
 

@@ -7,3 +7,4 @@ from . import (
     impact as impact,
     network as network,
 )
+from .canvas import Figure as Figure

@@ -18,13 +18,16 @@ def test_fit_and_sandwich_equal_statsmodels(logistic):
 
     reference = sm.GLM(target, design, family).fit(cov_type="HC0", tol=1e-13)
     np.testing.assert_allclose(fit.coefficients, reference.params, rtol=1e-9)
-    np.testing.assert_allclose(Independent().variance(influence), reference.bse**2, rtol=1e-6)
+    np.testing.assert_allclose(
+        np.diag(Independent().products(influence)), reference.bse**2, rtol=1e-6
+    )
 
     clusters = np.arange(400) % 20
     grouping = {"groups": clusters, "use_correction": False}
     reference = sm.GLM(target, design, family).fit(cov_type="cluster", cov_kwds=grouping)
-    expected = reference.bse**2 * 20 / 19
-    np.testing.assert_allclose(Clustered(clusters).variance(influence), expected, rtol=1e-5)
+    variance, dof = Clustered(clusters).spread(influence, np.ones(influence.shape))
+    np.testing.assert_allclose(variance, reference.bse**2 * 20 / 19, rtol=1e-5)
+    np.testing.assert_allclose(dof, 19)
 
 
 def test_later_collinear_columns_are_dropped_and_weightless_rows_ignored():

@@ -47,11 +47,25 @@ def test_the_psd_form_weights_pairs_by_the_overlap_of_balls():
     np.testing.assert_allclose(found, dense(balls @ balls.T, values))
 
 
+@pytest.mark.parametrize("kernel", ["uniform", "bartlett"])
+@pytest.mark.parametrize("clustered", [False, True])
+def test_products_between_columns_equal_the_dense_sum(kernel, clustered):
+    adjacency, distance, values = prepare(nx.random_geometric_graph(150, 0.1, seed=1))
+    clusters = np.arange(150) % 30 if clustered else None
+    weights = np.where(distance <= 2, 1 - distance / 3 if kernel == "bartlett" else 1, 0)
+    if clustered:
+        weights = np.where(clusters[:, None] == clusters, 1, weights)
+    # Smooth columns are positively dependent, so the floor of independent units plays no part.
+    smooth = weights @ values
+    found = ko.NetworkHAC(kernel, 2).on(adjacency, clusters).products(smooth)
+    np.testing.assert_allclose(found, smooth.T @ weights @ smooth)
+
+
 def test_variance_is_never_below_that_of_independent_units():
     rule = ko.NetworkHAC(bandwidth=1).on(prepare(nx.cycle_graph(10))[0])
     alternating = np.resize([1.0, -1.0], 10)
     assert rule.pair_sums(alternating[:, None]) == -10
-    assert rule.variance(alternating) == 10
+    assert rule.spread(alternating[:, None], np.ones((10, 1))).variance == 10
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,79 @@
+"""Agreement with other packages, on any machine: their figures are in figures.json."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+import knockon as ko
+from tests.references.tables import COVARIATES, people
+
+FIGURES = json.loads(Path(__file__).with_name("figures.json").read_text())
+TABLE = people()
+ROLES = {"outcome": "y", "treatment": "d", "covariates": COVARIATES}
+LINEAR = ROLES | {"outcome_model": "linear", "treatment_model": "linear"}
+OFFERED = {"outcome": "y_took", "treatment": "took", "instrument": "offer"}
+
+
+def check(fit, name):
+    assert [fit.estimate, fit.std_error] == pytest.approx(FIGURES[name], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "estimator", "options"),
+    [
+        ("irm ate", ko.aipw, {"normalize": False}),
+        ("irm att", ko.aipw, {"normalize": False, "estimand": "att"}),
+        ("irm normalized", ko.aipw, {}),
+        ("plr", ko.partial_linear, {}),
+        ("iivm", ko.aipw, OFFERED | {"normalize": False}),
+        ("pliv", ko.partial_linear, OFFERED | {"treatment_model": LinearRegression()}),
+    ],
+)
+def test_doubleml(name, estimator, options):
+    check(estimator(TABLE, **LINEAR | options, folds="fold"), name)
+
+
+def test_doublemls_groups():
+    groups = ko.aipw(TABLE, **LINEAR, folds="fold", normalize=False).by("x3").tidy()
+    np.testing.assert_allclose(groups[["estimate", "std_error"]], FIGURES["gate"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("drdid_panel", {}),
+        ("reg_did_panel", {"method": "regression_adjustment"}),
+        ("std_ipw_did_panel", {"method": "ipw"}),
+        ("ipw_did_panel", {"method": "ipw", "normalize": False}),
+    ],
+)
+def test_drdid(name, options):
+    long = pd.concat([TABLE.assign(year=1, y=TABLE.before), TABLE.assign(year=2)])
+    check(ko.did(long, **LINEAR, unit="id", time="year", **options), name)
+
+
+@pytest.mark.parametrize("estimand", ["ate", "att"])
+@pytest.mark.parametrize("neighbours", [1, 3])
+def test_matching(estimand, neighbours):
+    fit = ko.matching(TABLE, **ROLES, estimand=estimand, neighbours=neighbours)
+    check(fit, f"match {estimand} {neighbours}")
+
+
+def test_grf():
+    """Both forests are random, so they agree only to a part of a standard error."""
+    forest = ko.causal_forest(TABLE, **ROLES, trees=1000)
+    for target, estimand in {"all": "ate", "treated": "att", "overlap": "overlap"}.items():
+        (estimate, error), ours = FIGURES[f"forest {target}"], forest.average(estimand)
+        assert ours.estimate == pytest.approx(estimate, abs=error / 2)
+        assert ours.std_error == pytest.approx(error, rel=0.1)
+    (slopes, errors), ours = (
+        np.transpose(FIGURES["forest projection"]),
+        forest.best_linear_projection(),
+    )
+    assert (np.abs(ours.tidy().estimate - slopes) < 0.75 * errors).all()
+    np.testing.assert_allclose(ours.tidy().std_error, errors, rtol=0.1)
+    assert np.corrcoef(forest.predict().estimate[:100], FIGURES["forest effects"])[0, 1] > 0.98
