@@ -1,6 +1,5 @@
 """knockon analyze: the effect in a finished cluster experiment."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(kw_only=True)
 class AnalyzeCommand(FitsEffect, Ties):
     """Estimate the effect of treating everyone, from an assignment and its outcomes."""
 

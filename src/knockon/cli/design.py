@@ -1,6 +1,6 @@
 """knockon design: choose the clusters of an experiment, and write who is treated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +18,6 @@ _PASSED_ON = (
 )
 
 
-@dataclass(kw_only=True)
 class DesignCommand(Reports, Ties):
     """Choose the clusters of an experiment on a network, and write who is treated."""
 

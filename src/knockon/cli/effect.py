@@ -1,6 +1,5 @@
 """knockon effect: an average effect where units do not affect one another."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +26,6 @@ class MethodName(StrEnum):
     matching = "matching"
 
 
-@dataclass(kw_only=True)
 class EffectCommand(FitsEffect, Averages, Models):
     """Estimate an average effect by AIPW, weighting, regression, matching or differences."""
 

@@ -1,6 +1,5 @@
 """knockon forest: each unit's effect, from a causal forest."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 _FITTING = "outcome treatment covariates time cluster weights subset estimand by project test save"
 
 
-@dataclass(kw_only=True)
 class ForestCommand(FitsEffect, Averages, Designed):
     """Estimate how an effect varies from unit to unit."""
 

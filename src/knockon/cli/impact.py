@@ -1,6 +1,5 @@
 """knockon impact: what an intervention did to a time series."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +17,6 @@ _PASSED_ON = (
 )
 
 
-@dataclass(kw_only=True)
 class ImpactCommand(Reports):
     """Estimate what an intervention did to a time series."""
 

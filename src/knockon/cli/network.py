@@ -1,6 +1,6 @@
 """knockon network: direct and spillover effects."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,6 @@ Policies = Annotated[Text, Option(help="Chances of treatment, or columns of them
 _RULES = ("network", "cluster", "independent")
 
 
-@dataclass(kw_only=True)
 class NetworkCommand(FitsEffect, Models, Ties):
     """Estimate direct and spillover effects from a table of units and their ties."""
 

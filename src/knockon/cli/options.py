@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, dataclass_transform
 
 from typer import Argument, Option
 
@@ -21,8 +21,13 @@ Text = str | None
 _MODEL = "linear, forest, columns with commas between, or a formula with ~."
 
 
-@dataclass(kw_only=True)
-class Command:
+@dataclass_transform(kw_only_default=True)
+class _Declared:
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+
+class Command(_Declared):
     encoding: Annotated[str, Option(help="The encoding of text files.")] = "utf-8"
     seed: Annotated[int, Option(min=0, help="The seed of everything random.")] = 0
     output_format: Annotated[OutputFormat, Option("--format", help="How to print the result.")] = (
@@ -49,7 +54,6 @@ class Command:
         return function(*arguments, **settings)
 
 
-@dataclass(kw_only=True)
 class Reports(Command):
     """A command that reads a table and prints results."""
 
@@ -85,7 +89,6 @@ class Reports(Command):
         emit(*results, output_format=self.output_format, report=self.report)
 
 
-@dataclass(kw_only=True)
 class Ties(Command):
     """A command that can read a network."""
 
@@ -108,7 +111,6 @@ class Ties(Command):
         )
 
 
-@dataclass(kw_only=True)
 class FitsEffect(Reports):
     """A command that estimates an effect from a table of units."""
 
@@ -170,7 +172,6 @@ class FitsEffect(Reports):
         return results
 
 
-@dataclass(kw_only=True)
 class Designed(Command):
     """A command that can be told how an experiment was randomised."""
 
@@ -183,7 +184,6 @@ class Designed(Command):
         return design | self.given("trees")
 
 
-@dataclass(kw_only=True)
 class Models(Designed):
     """A command that fits an outcome model and a treatment model."""
 
@@ -211,7 +211,6 @@ class Models(Designed):
             self.unused("trees", "where neither model is a forest")
 
 
-@dataclass(kw_only=True)
 class Averages(Command):
     """A command that averages an effect, of a cross-section or of changes."""
 

@@ -1,6 +1,5 @@
 """knockon simulate: a table of units and their ties, with the true effects."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from knockon.cli.output import OutputFormat, tell
 from knockon.errors import OptionError
 
 
-@dataclass(kw_only=True)
 class SimulateCommand(Ties):
     """Simulate data on a network, and print the true effects."""
 

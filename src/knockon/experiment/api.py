@@ -16,8 +16,9 @@ from knockon.experiment.analysis.metric import read_denominator
 from knockon.experiment.analysis.permutation import MOST_DRAWS, spillover_p_value
 from knockon.experiment.analysis.scorer import ClusterScorer
 from knockon.experiment.planning import choice, inputs, relaxation, wording
-from knockon.experiment.planning.objective import Objective, neighbour_shares
+from knockon.experiment.planning.objective import Objective
 from knockon.experiment.result import ClusterDesign, ClusterEffects
+from knockon.experiment.walks import neighbour_shares
 from knockon.inference.support import Support, Term, require_enough
 from knockon.inference.variance import variance_rule
 from knockon.results.calls import picked, recorded

@@ -179,8 +179,9 @@ class NetworkEffects(WeightedEffects):
         arms = Arm(1, policy), Arm(0, policy), Arm(0, baseline)
         treated, untreated, reference = map(self._scorer.arm_weights, arms)
         sides = {"direct": (treated, untreated), "spillover": (untreated, reference)}
-        sides["total"] = treated, reference
-        return {term: pair for term, pair in sides.items() if all(map(np.any, pair))}
+        reached = {term: pair for term, pair in sides.items() if all(map(np.any, pair))}
+        # Where whole neighbourhoods were assigned, only the total effect has units on both sides.
+        return reached or {"total": (treated, reference)}
 
     def _split(self, groups: Subgroups, found: Tabulation | None = None) -> Self:
         found, support = _tabulate(self._scorer, groups)

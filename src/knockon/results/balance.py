@@ -149,6 +149,10 @@ def _notes(table: pd.DataFrame, sizes: pd.DataFrame) -> tuple[str, ...]:
     notes = []
     if (count := table["covariate"].nunique()) > MOST_SHOWN:
         notes.append(f"The {MOST_SHOWN} least balanced of {count:,} are shown. tidy() has all.")
+    if table["method"].str.endswith(" spillover").any():
+        notes.append(
+            "For a spillover, untreated units under the policy stand against the baseline."
+        )
     for method, negative in sizes.groupby("method", sort=False)["negative_share"].max().items():
         if negative > 0.01:
             notes.append(

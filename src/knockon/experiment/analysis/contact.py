@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.experiment.planning.objective import walks_across
+from knockon.experiment.walks import walks_across
 
 MOST_STEPS = 5
 

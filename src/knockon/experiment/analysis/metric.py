@@ -8,7 +8,6 @@ from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import numbers_or_answers
 from knockon.data.sample import Sample
 from knockon.errors import DataError
-from knockon.experiment.planning.objective import renumbered
 from knockon.inference.least_squares import Clusters
 
 # A cluster's mean earlier outcome predicts well, but with few clusters costs too much freedom.
@@ -40,7 +39,10 @@ class Experiment:
         labels, used = sample.clusters, weights > 0
         assert labels is not None
         treatment, weights = sample.treatment[used], weights[used]
-        clusters, mass = Clusters(renumbered(labels[used])), np.zeros(len(used))
+        clusters, mass = (
+            Clusters(np.unique(labels[used], return_inverse=True)[1]),
+            np.zeros(len(used)),
+        )
         above, below = sample.outcome[used] * weights, below[used] * weights
         outcome, typical = linearised(above, below, treatment)
         mass[used] = below / typical

@@ -1,53 +1,18 @@
-"""Who can affect whom, and what a clustering costs in bias and variance."""
+"""What a clustering costs in bias and variance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.data.network import compact, entry_rows, with_values
-from knockon.errors import LimitError, require_choice
 from knockon.experiment.planning.multilevel import Graph, minimise, sweep
+from knockon.experiment.walks import walks_across
 
-MOST_TWO_STEP_PATHS = 100_000_000
 MOST_TILTS, TILT_BUDGET = 40, 20_000
-FAINTEST_ECHO = 0.01
+FAINTEST_FEEDBACK = 0.01
 MOST_PROBES, PROBE_BUDGET = 16, 200_000
-
-
-def neighbour_shares(adjacency: sparse.csr_array, radius: int) -> sparse.csr_array:
-    """Row i holds each neighbour's share of the spillover that reaches i. Isolates' are empty."""
-    require_choice("radius", radius, (1, 2))
-    ties = adjacency if radius == 1 else within_two_steps(adjacency)
-    return with_values(ties, ties.data / ties.sum(axis=1)[entry_rows(ties)])
-
-
-def within_two_steps(ties: sparse.csr_array) -> sparse.csr_array:
-    """Add a tie between units two steps apart, as strong as the average tie on the way."""
-    paths = np.diff(ties.indptr)[ties.indices].sum(dtype=float)
-    if paths > MOST_TWO_STEP_PATHS:
-        raise LimitError(
-            f"This network has {paths:,.0f} paths of two steps, and the limit for `radius` 2 is "
-            f"{MOST_TWO_STEP_PATHS:,}. Use `radius` 1, or leave out the largest hubs."
-        )
-    linked = ties.sign()
-    far = linked @ linked
-    if np.ptp(ties.data if ties.nnz else [1]) == 0:
-        far = far.sign() * ties.data.max(initial=0)
-    else:
-        far = (ties @ linked + linked @ ties).multiply(far.power(-1)) / 2
-    near = linked + sparse.eye_array(ties.shape[0])
-    return compact(far - far.multiply(near) + ties)
-
-
-def walks_across(shares: sparse.csr_array, treatment: Floats, steps: int) -> Iterator[Floats]:
-    """For walks of 1, 2, ... steps, the share of each unit's that end in the other arm."""
-    reached = np.column_stack([treatment, 1 - treatment])
-    for _ in range(steps):
-        reached = shares @ reached
-        yield np.where(treatment == 1, reached[:, 1], reached[:, 0])
 
 
 def size_term(labels: Ints) -> float:
@@ -115,7 +80,7 @@ class Objective:
 
     def leak(self, treatment: Floats) -> Floats:
         """What contact with the other arm adds to each outcome, for a spillover of one."""
-        further = int(np.log(FAINTEST_ECHO) / np.log(self.feedback)) if self.feedback else 0
+        further = int(np.log(FAINTEST_FEEDBACK) / np.log(self.feedback)) if self.feedback else 0
         strengths = self.feedback ** np.arange(further + 1.0)
         walks = walks_across(self.mean_shares, treatment, further + 1)
         across = sum(s * walk for s, walk in zip(strengths, walks, strict=True)) / strengths.sum()
