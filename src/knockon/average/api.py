@@ -14,6 +14,7 @@ from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.hac import NetworkHAC
 from knockon.inference.variance import variance_rule
 from knockon.models.choice import Model, parse_models
+from knockon.models.learners.linear import Linear
 from knockon.results.calls import picked, recorded, takes_arguments_of
 
 
@@ -55,8 +56,8 @@ def aipw(
         treatment: The treatment's column.
         covariates: The columns to adjust for, measured before treatment.
         estimand: "ate", "att", "atc" or "overlap".
-        outcome_model: "forest" (the default), "linear", a list of columns, a formula or a
-            scikit-learn estimator.
+        outcome_model: "auto" (the default), "linear", "forest", a list of columns for a forest, a
+            formula or a scikit-learn estimator.
         treatment_model: The same, or a known design such as `ko.Bernoulli(0.5)`.
         folds: The number of folds for cross-fitting, 1 for none, or a column of fold labels.
         repeats: How many times to draw the folds. The estimates are averaged.
@@ -94,7 +95,7 @@ def ipw(given: dict[str, Any]) -> ModelledEffects:
     """The average effect by inverse probability weighting alone. It takes what `aipw` does.
 
     Returns:
-        The effect. It has an interval if the treatment model is linear or a known design.
+        The effect. It has an interval if the treatment model is a regression or a design.
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
@@ -109,7 +110,7 @@ def regression_adjustment(given: dict[str, Any]) -> ModelledEffects:
     """The average effect from outcome models alone. It takes what `aipw` does.
 
     Returns:
-        The effect. It has an interval if the outcome model is linear.
+        The effect. It has an interval if the outcome model is a regression.
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
@@ -140,7 +141,7 @@ def _estimate(name: str, given: dict[str, Any]) -> ModelledEffects:
     method = Method(name, **picked(given, "estimand normalize clip sandwich"))
     if name == PARTIAL and method.estimand != "ate":
         raise OptionError(f"Partialling out has one effect. Use aipw for the {method.estimand!r}.")
-    models = parse_models(**picked(given, "outcome_model treatment_model trees"), default="forest")
+    models = parse_models(**picked(given, "outcome_model treatment_model trees"), listed="forest")
     sample = Sample.from_table(**picked(given, ROLES), allow_continuous=name == PARTIAL)
     ties = instrument = None
     if given["network"] is not None:
@@ -204,7 +205,7 @@ def matching(
     if cluster is not None and variance == "homoskedastic":
         raise OptionError("Clustered errors are never homoskedastic. Leave out `variance`.")
     model = Model.parse(outcome_model, "outcome_model", "linear")
-    if not model.learner.parametric:
+    if type(model.learner) is not Linear:
         raise OptionError("Matching adjusts by least squares. Give `outcome_model` a formula.")
     sample = Sample.from_table(**picked(locals(), ROLES))
     options = {"neighbours": neighbours, "adjust": adjust, "variance": variance}

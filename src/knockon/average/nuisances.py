@@ -15,7 +15,9 @@ from knockon.errors import OptionError, suggestion
 from knockon.inference.support import require_enough
 from knockon.models.choice import Model, covariates_read
 from knockon.models.crossfit import CrossFit
+from knockon.models.discovery import discover
 from knockon.models.folds import Folds, require_folds
+from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Role, Task
 from knockon.models.response import Response
 
@@ -71,7 +73,8 @@ class Nuisances:
             ties=ties,
             tie_breakers=keys,
         )
-        return cls(sample, compared, outcome_model, treatment_model, drawn, column, seed, n_jobs)
+        models = discover(sample, compared, (outcome_model, treatment_model), drawn[0].order)
+        return cls(sample, compared, *models, drawn, column, seed, n_jobs)
 
     def without(self, name: str) -> "Nuisances":
         """The same folds, with models that do not read this covariate."""
@@ -81,14 +84,13 @@ class Nuisances:
         if name not in (known := self.covariates.names):
             raise OptionError(f"benchmark {name!r} is not a covariate. {suggestion(name, known)}")
         outcome, treatment = (
-            replace(model, columns=tuple(c for c in model.reads(self.sample) if c != name))
+            replace(
+                model, columns=tuple(c for c in model.reads(self.sample) if c != name)
+            ).simplified(self.sample)
             for model in models
         )
-        return replace(
-            self,
-            outcome_model=outcome.simplified(self.sample),
-            treatment_model=treatment.simplified(self.sample),
-        )
+        found = discover(self.sample, self.compared, (outcome, treatment), self.folds[0].order)
+        return replace(self, outcome_model=found[0], treatment_model=found[1])
 
     @property
     def instrumented(self) -> bool:
@@ -121,27 +123,39 @@ class Nuisances:
         `observed` keeps to the rows that have an outcome, as the outcome's own model always does.
         """
         observed = (observed or role is Role.OUTCOME) and not self.complete
-        if (key := (role, repeat, arm, observed)) not in self._fits:
-            sample = self.sample
-            model = self.outcome_model if role is Role.OUTCOME else self.treatment_model
-            target = (sample.outcome, self.compared.treatment, sample.treatment)[role]
-            weights = sample.weights * sample.observed if observed else sample.weights
-            task = Task(
-                role,
-                self.features(model),
-                target,
-                weights if arm is None else weights * (self.compared.treatment == arm),
-                sample.clusters,
-                model.covariates(sample).categorical,
-                least_squares=role is Role.OUTCOME and sample.panel is not None,
-                n_jobs=self.n_jobs,
-            )
-            stream = [self.seed, role, repeat, _BOTH_ARMS if arm is None else arm]
-            keep = None if repeat == 0 else model.learner.parametric
-            self._fits[key] = CrossFit.fit(
-                model.learner, task, self.folds[repeat], stream, keep=keep
-            )
-        return self._fits[key]
+        if (key := (role, repeat, arm, observed)) in self._fits:
+            return self._fits[key]
+        model = self.outcome_model if role is Role.OUTCOME else self.treatment_model
+        features, learner, arms = self.features(model), model.learner, self.compared.treatment
+        weights = self.sample.weights * self.sample.observed if observed else self.sample.weights
+        if arm is None:
+            fit = self._crossfit(model, role, repeat, _BOTH_ARMS, features, weights)
+        elif role is Role.OUTCOME and isinstance(learner, Auto):
+            if (pooled := ("pooled", repeat)) not in self._fits:
+                both = learner.with_arm(features, arms)
+                self._fits[pooled] = self._crossfit(model, role, repeat, _BOTH_ARMS, both, weights)
+            fit = self._fits[pooled].at(learner.with_arm(features, arm))
+        else:
+            fit = self._crossfit(model, role, repeat, arm, features, weights * (arms == arm))
+        return self._fits.setdefault(key, fit)
+
+    def _crossfit(
+        self, model: Model, role: Role, repeat: int, stream: int, features: Floats, weights: Floats
+    ) -> CrossFit:
+        sample = self.sample
+        task = Task(
+            role,
+            features,
+            (sample.outcome, self.compared.treatment, sample.treatment)[role],
+            weights,
+            sample.clusters,
+            model.covariates(sample).categorical,
+            least_squares=role is Role.OUTCOME and sample.panel is not None,
+            n_jobs=self.n_jobs,
+        )
+        keep = None if repeat == 0 else model.learner.parametric
+        streams = [self.seed, role, repeat, stream]
+        return CrossFit.fit(model.learner, task, self.folds[repeat], streams, keep=keep)
 
     def response(self, repeat: int) -> Response:
         """From a model of the same kind as the treatment's."""
@@ -167,7 +181,8 @@ class Nuisances:
         return np.where(self.sample.observed, fit.task.target - fit.predictions, 0.0), fit
 
     def features(self, model: Model) -> Floats:
-        if (key := (type(model.learner), model.columns, model.formula)) not in self._features:
+        kind = id(model.learner) if isinstance(model.learner, Auto) else type(model.learner)
+        if (key := (kind, model.columns, model.formula)) not in self._features:
             self._features[key] = model.features(self.sample)
         return self._features[key]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Floats, Ints, ratio
 from knockon.average.confounding import measure_bias_bound
 from knockon.average.instruments import judge_instrument
 from knockon.average.methods import AIPW, IPW, LABELS, PARTIAL, REGRESSION, Functional, Method
@@ -18,8 +18,9 @@ from knockon.inference.one_armed import require_shared_ranges
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import Verdict, judge_learners
 from knockon.inference.support import Support, Term
-from knockon.inference.variance import VarianceRule, ratio
+from knockon.inference.variance import VarianceRule
 from knockon.models.choice import Model
+from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Role
 from knockon.models.learners.linear import Linear
 from knockon.results.wording import size_notes
@@ -36,7 +37,8 @@ class AverageScorer(Scorer):
     ) -> "AverageScorer":
         method = asked.suited_to(nuisances)
         term = Term("late" if nuisances.instrumented else method.estimand, method.estimand)
-        support = _support(nuisances, method)
+        automatic = isinstance(nuisances.outcome_model.learner, Auto)
+        support = replace(_support(nuisances, method), sets_aside=automatic)
         support.require_some()
         return cls(
             sample=nuisances.sample,
@@ -79,7 +81,10 @@ class AverageScorer(Scorer):
         if stages and verdict == Verdict():
             verdict, facts["first stage"] = judge_instrument(Estimates.averaged(stages), self.level)
         notes = size_notes(self.nuisances.compared.treatment, loading)
-        yield Scored(Estimates.averaged(repeats), [verdict], facts=facts, notes=notes)
+        estimates = Estimates.averaged(repeats)
+        if verdict == Verdict() and not stages:
+            verdict = self.balance_verdicts(rows, self._fitted(found), loading, estimates)[0]
+        yield Scored(estimates, [verdict], facts=facts, notes=notes)
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
         each = self._each_repeat(self.weights_on(rows))
@@ -105,6 +110,20 @@ class AverageScorer(Scorer):
         arm, used = self.nuisances.compared.treatment, weights * self.sample.observed
         return ratio(used * arm, used @ arm) - ratio(used * (1 - arm), used @ (1 - arm))
 
+    def _fitted(self, found: Functional) -> Floats:
+        """Each outcome's prediction on the last draw of folds. An arm with no model is its own."""
+        nuisances, arm, last = self.nuisances, self.sample.treatment, len(self.nuisances.folds) - 1
+        if self.method.name == PARTIAL:
+            dose = nuisances.residuals(Role.ARM, last)[0]
+            return nuisances.fit(Role.OUTCOME, last).predictions + found.value * dose
+        means = [fit.predictions for fit, _ in found.on_predictions]
+        if len(means) == 1:
+            idle = arm == (self.method.estimand == "att")
+            return np.where(idle, self.sample.outcome, means[0])
+        if means:
+            return np.where(arm == 1, means[1], means[0])
+        return np.where(arm == 1, *(np.nanmean(self.sample.outcome[arm == k]) for k in (1, 0)))
+
     def _learners_verdict(self) -> Verdict:
         nuisances, learners = self.nuisances, [model.learner for model in self.models.values()]
         if nuisances.instrumented and self.method.name == REGRESSION:
@@ -125,5 +144,6 @@ def _support(nuisances: Nuisances, method: Method) -> Support:
         design = nuisances.features(replace(nuisances.outcome_model, learner=Linear()))
         return Support.screened(compared, covariates, design)
     propensity = np.mean(list(map(nuisances.propensity, range(len(nuisances.folds)))), axis=0)
-    flexible = not nuisances.treatment_model.learner.parametric
+    learner = nuisances.treatment_model.learner
+    flexible = learner.penalised or not learner.parametric
     return Support.estimated(compared, covariates, propensity, flexible=flexible)

@@ -26,7 +26,9 @@ class ForestCommand(FitsEffect, Averages, Designed):
     covariates: Annotated[Text, Option(help="Columns, with commas between.")] = None  # type: ignore[assignment]
     project: Annotated[str, Option(help="Columns for a best linear projection.")] = ""
     test: Annotated[bool, Option("--test", help="Test whether the effects really vary.")] = False
-    leaf_size: Annotated[int, Option(help="The fewest units of each arm in a leaf.")] = 5
+    leaf_size: Annotated[
+        int | None, Option(help="The fewest units of each arm in a leaf; by default chosen.")
+    ] = None
     output: Annotated[Path | None, Option(help="Write each unit's effect to this table.")] = None
     save: Annotated[Path | None, Option(help="Write the fitted forest to this file.")] = None
     load: Annotated[

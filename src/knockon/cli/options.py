@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Data = Annotated[Path, Argument(help="The table: CSV, TSV, Excel, Parquet or Stata.")]
 Text = str | None
-_MODEL = "linear, forest, columns with commas between, or a formula with ~."
+_MODEL = "auto, linear, forest, columns with commas between, or a formula with ~."
 
 
 @dataclass_transform(kw_only_default=True)

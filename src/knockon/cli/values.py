@@ -35,7 +35,7 @@ def design(text: str) -> Any:
 
 
 def _model(text: str) -> Any:
-    named = text in ("linear", "forest") or any(symbol in text for symbol in "~+*:(")
+    named = text in ("auto", "linear", "forest") or any(symbol in text for symbol in "~+*:(")
     return text if named else split(text)
 
 

@@ -8,11 +8,13 @@ from typing import Any
 from knockon.data.columns import Table, as_names
 from knockon.data.sample import PANEL_ROLES, ROLES, Sample, Subset
 from knockon.errors import OptionError
+from knockon.forest.leaves import SMALLEST_LEAF
 from knockon.forest.model import DEFAULT_TREES, GrownForest
 from knockon.forest.result import CausalForest, DidForest
 from knockon.forest.scorer import require_estimand
 from knockon.forest.storage import read_forest
 from knockon.models.assignment import Design
+from knockon.models.choice import Model
 from knockon.models.trees.growing import Settings
 from knockon.results.calls import picked, recorded
 
@@ -26,13 +28,14 @@ def causal_forest(
     covariates: str | Iterable[str],
     estimand: str = "ate",
     treated: object = None,
+    outcome_model: str | None = None,
     treatment_model: Design | str | None = None,
     unit: str | None = None,
     cluster: str | None = None,
     weights: str | None = None,
     subset: Subset | None = None,
     trees: int = DEFAULT_TREES,
-    leaf_size: int = 5,
+    leaf_size: int | None = None,
     candidates: int | None = None,
     clip: float = 0.01,
     level: float = 0.95,
@@ -48,14 +51,15 @@ def causal_forest(
             values.
         estimand: The average to report: 'ate', 'att', 'atc' or 'overlap'.
         treated: The value that means treated, if that is not obvious.
-        treatment_model: A known design, such as `ko.Bernoulli(0.5)`, in place of a forest for the
-            propensity.
+        outcome_model: What centres the outcome: "auto" (the default) or "forest".
+        treatment_model: The same for the treatment, or a design such as `ko.Bernoulli(0.5)`.
         unit: A column of ids, to label the units' effects.
         cluster: A column of groups, which are sampled whole and may be dependent within.
         weights, subset: A column of observation weights, and the rows to average over. All rows
             train the forest.
         trees, leaf_size, candidates: The number of trees; the fewest treated and untreated units
-            that a split may leave on a side; and the mean number of covariates tried at a node.
+            that a split may leave on a side, by default chosen from the data; and the mean number
+            of covariates tried at a node.
         clip: How near to 0 or 1 a propensity may come where the estimand divides by it.
 
     Returns:
@@ -82,13 +86,14 @@ def did_forest(
     periods: Sequence[object] | None = None,
     estimand: str = "att",
     treated: object = None,
+    outcome_model: str | None = None,
     treatment_model: Design | str | None = None,
     cluster: str | None = None,
     weights: str | None = None,
     subset: str | None = None,
     keep: str | Iterable[str] = (),
     trees: int = DEFAULT_TREES,
-    leaf_size: int = 5,
+    leaf_size: int | None = None,
     candidates: int | None = None,
     clip: float = 0.01,
     level: float = 0.95,
@@ -140,12 +145,20 @@ def load_forest(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> C
 
 def _grow(sample: Sample, given: dict[str, Any]) -> GrownForest:
     require_estimand(sample, given["estimand"])
-    settings = Settings(**picked(given, "trees leaf_size candidates seed"))
-    if isinstance(model := given["treatment_model"], Design):
-        sample = model.applied_to(sample)
-    elif not (model is None or (isinstance(model, str) and model == "forest")):
-        raise OptionError(
-            "A causal forest's treatment_model is 'forest' or a known design, such as "
-            f"ko.Bernoulli(0.5), not {model!r}."
-        )
-    return GrownForest.grow(sample, settings, given["clip"], given["n_jobs"])
+    size, models = given["leaf_size"], []
+    leaf_size = SMALLEST_LEAF if size is None else size
+    settings = Settings(**picked(given, "trees candidates seed"), leaf_size=leaf_size)
+    for option in ("outcome_model", "treatment_model"):
+        value = given[option]
+        if isinstance(value, Design) and option == "treatment_model":
+            sample, value = value.applied_to(sample), "forest"
+        elif not (value is None or (isinstance(value, str) and value in ("auto", "forest"))):
+            raise OptionError(
+                f"A causal forest's {option} is 'auto' or 'forest', not {value!r}. The treatment "
+                "model may also be a known design, such as ko.Bernoulli(0.5)."
+            )
+        models.append(Model.parse(value, option, "forest"))
+    options = given["clip"], given["n_jobs"]
+    return GrownForest.grow(
+        sample, settings, (models[0], models[1]), *options, own_leaves=size is None
+    )

@@ -1,13 +1,12 @@
-"""The fitted parts of a causal forest: regression forests around one that finds slopes.
+"""The fitted parts of a causal forest: regressions around a forest that finds slopes.
 
 The scores need each unit's expected outcome under each treatment. Writing that as
-m + (w - e) tau, from the centring forests, would put the noise of e into both halves of the score,
+m + (w - e) tau, from the centring, would put the noise of e into both halves of the score,
 and shrink the average effect by an amount that does not vanish with more rows. So a further
-forest predicts the baseline, Y - tau W, directly.
+regression predicts the baseline, Y - tau W, directly.
 """
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +14,9 @@ import numpy as np
 from knockon.arrays import Floats
 from knockon.data.sample import Sample
 from knockon.errors import DataError, FitError, require_clip, require_count
+from knockon.forest.centring import ByAuto, ByForest, Centring, Part, pool, regression_trees
+from knockon.forest.leaves import choose_leaf_size
+from knockon.forest.trend import EffectModel, Trend
 from knockon.inference.support import (
     FEWEST_IN_GROUP,
     LEAST_DOSE_LEFT,
@@ -22,29 +24,21 @@ from knockon.inference.support import (
     no_overlap,
     require_enough,
 )
+from knockon.models.choice import Model
+from knockon.models.discovery import discover
 from knockon.models.folds import Folds
+from knockon.models.learners.auto import Auto
 from knockon.models.learners.forest import ForestLearner
 from knockon.models.learners.smoothers import same_sum
 from knockon.models.response import Response
 from knockon.models.trees.causal import SlopeForest
 from knockon.models.trees.ensemble import Ensemble
 from knockon.models.trees.growing import Settings, Training
-from knockon.models.trees.levels import LevelledForest
-from knockon.models.trees.regression import Forest
+from knockon.models.trees.sampling import SamplingUnits
 
 DEFAULT_TREES = 2_000
-FEWEST_REGRESSION_TREES = 50
+FOLDS = 10
 FEWEST_CLUSTERS = 4
-
-
-class Part(IntEnum):
-    """Each forest draws from its own stream of the one seed."""
-
-    OUTCOME = 1
-    TREATMENT = 2
-    SPREAD = 3
-    BASELINE = 4
-    RANKING = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +60,21 @@ class GrownForest:
     clip: float
     fitted: OutOfBag
     ensemble: Ensemble
+    centring: Centring  # of the outcome
+    trend: Trend
 
     @classmethod
     def grow(
-        cls, sample: Sample, settings: Settings, clip: float, n_jobs: int | None
+        cls,
+        sample: Sample,
+        settings: Settings,
+        models: tuple[Model, Model],
+        clip: float,
+        n_jobs: int | None,
+        *,
+        own_leaves: bool,
     ) -> "GrownForest":
+        """`models` centre the outcome and the treatment. With `own_leaves` it picks their size."""
         _require_usable(sample, settings, clip)
         # Trees come in pairs.
         settings = replace(settings, trees=settings.trees + settings.trees % 2)
@@ -80,31 +84,38 @@ class GrownForest:
             response = _response_chance(sample, settings, clip, n_jobs)
             answering = training_rows(sample, response)
 
-        def predicted(training: Training, target: Floats, part: Part) -> Floats:
-            forest = _regression(training, target, settings, part, n_jobs)
-            return _pool(training, forest.out_of_bag())
-
+        centring, of_treatment = _centrings(sample, settings, models, n_jobs)
         treatment, variance = sample.chance, np.empty(0)
         if treatment is None:
-            treatment = predicted(everyone, sample.treatment, Part.TREATMENT)
+            treatment = of_treatment.predict(everyone, sample.treatment, Part.TREATMENT)
         dose = sample.treatment - treatment
         if dose.var() <= LEAST_DOSE_LEFT * sample.treatment.var():
             raise no_overlap(sample)
         if not sample.binary_treatment:
-            variance = predicted(everyone, dose**2, Part.SPREAD)
-        expected = predicted(answering, outcome, Part.OUTCOME)
-        ensemble = Ensemble.grow(answering, outcome - expected, dose, settings, n_jobs)
-        effect = _pool(answering, SlopeForest(ensemble, dose).predict(None))
+            variance = ByForest(settings, n_jobs).predict(everyone, dose**2, Part.SPREAD)
+        expected = centring.predict(answering, outcome, Part.OUTCOME)
+        centred = outcome - expected
+        if own_leaves:
+            size = choose_leaf_size(answering, centred, dose, settings, n_jobs)
+            settings = replace(settings, leaf_size=size)
+        trend = Trend(sample, centring.modifiers, centred, dose, answering.weights)
+        ensemble = Ensemble.grow(answering, centred, dose, settings, n_jobs, trend.explained)
+        effect = pool(answering, EffectModel(trend, SlopeForest(ensemble, dose)).predict(None))
         if not np.isfinite(effect).all():
             raise no_overlap(sample)
-        baseline = predicted(answering, outcome - effect * _above_baseline(sample), Part.BASELINE)
+        baseline = centring.predict(
+            answering, outcome - effect * _above_baseline(sample), Part.BASELINE
+        )
         fitted = OutOfBag(expected, treatment, variance, effect, baseline, response)
-        grown = cls(sample, settings, clip, fitted, ensemble)
+        grown = cls(sample, settings, clip, fitted, ensemble, centring, trend)
         grown.support.require_some()
         return grown
 
     @cached_property
     def support(self) -> Support:
+        return replace(self._support(), sets_aside=isinstance(self.centring, ByAuto))
+
+    def _support(self) -> Support:
         sample, covariates, fitted = self.sample, self.sample.covariates, self.fitted
         if not sample.binary_treatment:
             residual = self.treatment_residual
@@ -112,6 +123,12 @@ class GrownForest:
         if sample.chance is not None:
             return Support.randomised(sample, covariates)
         return Support.estimated(sample, covariates, fitted.treatment, flexible=True)
+
+    @cached_property
+    def units(self) -> SamplingUnits:
+        """Of every row, whether or not it has an outcome."""
+        complete = self.sample.observed.all()
+        return (self.ensemble.training if complete else training_rows(self.sample)).units
 
     @cached_property
     def outcome(self) -> Floats:
@@ -143,18 +160,18 @@ class GrownForest:
         return _above_baseline(self.sample)
 
     @property
-    def slopes(self) -> SlopeForest:
-        return SlopeForest(self.ensemble, self.treatment_residual)
+    def slopes(self) -> EffectModel:
+        return EffectModel(self.trend, SlopeForest(self.ensemble, self.treatment_residual))
 
     @cached_property
     def effect_variances(self) -> Floats:
-        return _pool(self.ensemble.training, self.slopes.predict_with_variance(None)[1])
+        return pool(self.ensemble.training, self.slopes.predict_with_variance(None)[1])
 
     def weigh(self, on_baseline: Floats, on_effect: Floats) -> Floats:
         """Turn coefficients on the fitted baselines and effects into coefficients on outcomes."""
         target = self.outcome - self.fitted.effect * self.above_baseline
         direct = self._transposed(target, self.fitted.baseline, Part.BASELINE, on_baseline)
-        on_effect = _pool(self.ensemble.training, on_effect - direct * self.above_baseline)
+        on_effect = pool(self.ensemble.training, on_effect - direct * self.above_baseline)
         return direct + self.weigh_effects(on_effect, None)
 
     def weigh_effects(self, on_effect: Floats, features: Floats | None) -> Floats:
@@ -163,10 +180,7 @@ class GrownForest:
         return centred - self._transposed(self.outcome, self.fitted.outcome, Part.OUTCOME, centred)
 
     def _transposed(self, target: Floats, fitted: Floats, part: Part, vector: Floats) -> Floats:
-        # Regression forests are large and seldom wanted again, so they are regrown from the seed.
-        training = self.ensemble.training
-        forest = _regression(training, target, self.settings, part, self.ensemble.n_jobs)
-        weights = forest.smooth_transposed(_pool(training, vector))
+        weights = self.centring.transposed(self.ensemble.training, target, part, vector)
         if not same_sum(weights, target, vector @ fitted, np.abs(vector).sum()):
             raise FitError(
                 "This forest's centring could not be grown again as it was, so its outcome weights "
@@ -202,7 +216,7 @@ def _require_usable(sample: Sample, settings: Settings, clip: float) -> None:
 def _response_chance(sample: Sample, settings: Settings, clip: float, n_jobs: int | None) -> Floats:
     response = Response.fit(
         sample,
-        ForestLearner(_regression_trees(settings)),
+        ForestLearner(regression_trees(settings)),
         sample.covariates.values,
         Folds.none(len(sample)),
         categorical=sample.covariates.categorical,
@@ -212,24 +226,22 @@ def _response_chance(sample: Sample, settings: Settings, clip: float, n_jobs: in
     return replace(response, clip=max(clip, 1e-9)).chance
 
 
-def _regression_trees(settings: Settings) -> int:
-    return max(FEWEST_REGRESSION_TREES, settings.trees // 4)
-
-
-def _regression(
-    training: Training, target: Floats, settings: Settings, part: Part, n_jobs: int | None
-) -> Forest | LevelledForest:
-    trees = _regression_trees(settings)
-    own = Settings(trees, candidates=settings.candidates, seed=settings.seed, stream=part)
-    forest = Forest(Ensemble.grow(training, target, None, own, n_jobs))
-    # Chances and variances must stay within their ranges, which only the plain forest ensures.
-    levelled = part in (Part.OUTCOME, Part.BASELINE)
-    return LevelledForest.around(forest, target) if levelled else forest
-
-
-def _pool(training: Training, values: Floats) -> Floats:
-    """Where no covariate varies, rows' predictions differ only by chance, so take their mean."""
-    return values if training.varies else np.full(len(values), values.mean())
+def _centrings(
+    sample: Sample, settings: Settings, models: tuple[Model, Model], n_jobs: int | None
+) -> list[Centring]:
+    forest = ByForest(settings, n_jobs)
+    if not any(isinstance(model.learner, Auto) for model in models):
+        return [forest, forest]
+    generator = np.random.default_rng(settings.seed)
+    folds = Folds.draw(sample, FOLDS, 1, generator, arm=sample.treatment)[0]
+    learners = [model.learner for model in discover(sample, sample, models, folds.order)]
+    if isinstance(learners[0], Auto) and isinstance(learners[1], Auto):
+        # The forest compares centred values, so both must be centred within clusters or neither.
+        learners[1] = replace(learners[1], extra=learners[0].extra)
+    return [
+        ByAuto(sample, each, folds, n_jobs) if isinstance(each, Auto) else forest
+        for each in learners
+    ]
 
 
 def _above_baseline(sample: Sample) -> Floats:

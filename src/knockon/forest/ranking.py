@@ -4,22 +4,20 @@ The curve at q is the average effect in the top fraction q by priority, less the
 all. AUTOC is the area under it, and Qini the area under q times it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Flags, Floats, Ints
+from knockon.arrays import Floats, Ints
 from knockon.errors import DataError
-from knockon.forest.model import FEWEST_CLUSTERS, GrownForest, Part, training_rows
+from knockon.forest import priorities
+from knockon.forest.centring import Part
 from knockon.forest.projection import Coefficients
 from knockon.forest.scorer import ForestScorer
 from knockon.inference.estimates import Estimates
 from knockon.inference.status import Verdict
 from knockon.inference.support import FEWEST_IN_GROUP, too_few
-from knockon.models.trees.causal import SlopeForest
-from knockon.models.trees.ensemble import Ensemble
-from knockon.models.trees.sampling import SamplingUnits
 from knockon.parallel import map_chunks
 from knockon.results import plots
 from knockon.results.findings import status_notes
@@ -27,7 +25,7 @@ from knockon.results.tabulation import effect_table
 
 FRACTIONS = np.arange(1, 21) / 20
 REPLICATES = 200
-_RESAMPLING, _HALVING = 1, 2  # random streams
+_RESAMPLING = 1  # a random stream
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -47,19 +45,13 @@ class Ranking(Coefficients):
 
 def rank(scorer: ForestScorer, priority: Floats | None, verdict: Verdict) -> Ranking:
     model, rows, level, notes = scorer.model, scorer.population, scorer.level, []
-    complete = model.sample.observed.all()
-    units = (model.ensemble.training if complete else training_rows(model.sample)).units
     if priority is None:
-        held_out, priority = _held_out_effects(model, units)
-        rows = rows[held_out[rows]]
-        notes.append(
-            "A forest grown on a random half of the units set the priorities, and the other half "
-            "tested them."
-        )
+        priority = np.zeros(len(model.sample))
+        priority[rows], notes = priorities.held_out_ranks(model, rows), [priorities.HOW]
     if shortage := too_few(model.sample, rows, (0, 1), FEWEST_IN_GROUP):
-        raise DataError(f"The rows that would test the ranking have {shortage}.")
+        raise DataError(f"The rows to rank have {shortage}.")
     rows = rows[np.argsort(-priority[rows], kind="stable")]
-    found = _bootstrapped(scorer, rows, np.unique(-priority[rows], return_inverse=True)[1], units)
+    found = _bootstrapped(scorer, rows, np.unique(-priority[rows], return_inverse=True)[1])
     terms = ["autoc", "qini", *["toc"] * len(FRACTIONS)]
     table = effect_table(terms, found, level, [verdict] * len(terms))
     curve = table[2:].assign(fraction=FRACTIONS).reset_index(drop=True)
@@ -83,9 +75,9 @@ def rank(scorer: ForestScorer, priority: Floats | None, verdict: Verdict) -> Ran
     )
 
 
-def _bootstrapped(scorer: ForestScorer, rows: Ints, ties: Ints, units: SamplingUnits) -> Estimates:
+def _bootstrapped(scorer: ForestScorer, rows: Ints, ties: Ints) -> Estimates:
     model, average = scorer.model, scorer.average(rows, normalize=False)
-    mass, totals = average.target, average.contributions
+    mass, totals, units = average.target, average.contributions, model.units
     owners, dof = units.to_rows(np.arange(len(units)))[rows], scorer.estimates(rows, average).dof[0]
 
     def replicate(number: int, _: int) -> Floats:
@@ -110,20 +102,3 @@ def areas_and_curve(mass: Floats, totals: Floats, ties: Ints) -> Floats:
     curve = np.interp(FRACTIONS, np.append(0, reached), np.append(0, excess)) / FRACTIONS
     curve[-1] = 0
     return np.array([autoc, excess @ mass, *curve])
-
-
-def _held_out_effects(model: GrownForest, units: SamplingUnits) -> tuple[Flags, Floats]:
-    """Half of the rows, and effects from a forest that was grown on the other half.
-
-    Out-of-bag effects would not do: each depends on the scores of the rows that it is ranked with.
-    """
-    training, settings = model.ensemble.training, replace(model.settings, stream=Part.RANKING)
-    count = len(units)
-    if count < 2 * FEWEST_CLUSTERS:
-        raise DataError(f"Only {count} units or clusters are too few to halve. Give a `priority`.")
-    generator = np.random.default_rng([settings.seed, Part.RANKING, 0, _HALVING])
-    held_out, own = units.to_rows(generator.permutation(count) % 2 == 1), training.units
-    half = replace(training, units=own.select(~held_out[own.members[own.starts[:-1]]]))
-    dose = model.treatment_residual
-    ensemble = Ensemble.grow(half, model.outcome_residual, dose, settings, model.ensemble.n_jobs)
-    return held_out, SlopeForest(ensemble, dose).predict(None)

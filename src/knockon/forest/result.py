@@ -13,8 +13,9 @@ from knockon.arrays import Floats
 from knockon.data import columns
 from knockon.data.columns import Table, as_frame
 from knockon.data.sample import Subset
-from knockon.errors import DataError, LimitError, require_level
-from knockon.forest import figures, projection, ranking
+from knockon.errors import DataError, LimitError, require_count, require_level
+from knockon.forest import figures, priorities, projection, ranking
+from knockon.forest.centring import ByAuto
 from knockon.forest.model import GrownForest
 from knockon.forest.scorer import ForestScorer, PointScorer
 from knockon.forest.storage import SavedForest, write_forest
@@ -26,6 +27,7 @@ from knockon.results import plots
 from knockon.results.base import format_number
 from knockon.results.changes import PanelEffects
 from knockon.results.effects import Effects
+from knockon.results.subgroups import MOST_GROUPS, Subgroups
 from knockon.results.weighted import WeightedEffects
 
 MOST_FOREST_WEIGHTS = 100_000_000
@@ -48,9 +50,12 @@ class CausalForest(WeightedEffects):
         scorer = ForestScorer.of(model, sample, estimand, level)
         low, high = map(format_number, np.quantile(model.fitted.effect[sample.subset], [0.1, 0.9]))
         facts = {
-            "forest": f"{trees:,} trees on {len(sample.covariates.names):,} covariates",
+            "forest": f"{trees:,} trees on {len(sample.covariates.names):,} covariates, with "
+            f"leaves of {model.settings.leaf_size:,} or more in each arm",
             "unit effects": f"{low} to {high} (10th to 90th percentile of the estimates)",
         }
+        if isinstance(model.centring, ByAuto):
+            facts["outcome model"] = f"auto: {model.centring.learner.summary}"
         clusters = sample.clusters
         if clusters is not None and (count := effective_size(np.bincount(clusters))) < FEW_CLUSTERS:
             notes.append(
@@ -128,9 +133,14 @@ class CausalForest(WeightedEffects):
             >>> on_treated = fit.average("att", subset="x1")
         """
         estimand, sample = estimand or self.estimand, self.sample.averaged_over(subset)
-        scorer = ForestScorer.of(self._scorer.model, sample, estimand, self.level)
+        model, notes, rows = self._scorer.model, [], np.flatnonzero(sample.weights)
+        chosen = sample.subset[rows].astype(int)
+        if _is_values(subset) and (anew := priorities.regrouped(model, rows, chosen)) is not None:
+            sample = replace(sample, subset=np.bincount(rows, anew, len(sample)) > 0)
+            notes = [priorities.REGROUPED]
+        scorer = ForestScorer.of(model, sample, estimand, self.level)
         call = self.call.then("average", estimand, subset=subset)
-        return WeightedEffects._of(scorer, self.title, call=call, **_meanings(scorer))
+        return WeightedEffects._of(scorer, self.title, notes=notes, call=call, **_meanings(scorer))
 
     def by(  # type: ignore[override]
         self, name: Any, *, bins: int | None = None, estimand: str | None = None
@@ -145,8 +155,36 @@ class CausalForest(WeightedEffects):
             >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
             >>> p_value = fit.by("x1").differences().joint_p_value
         """
+        whole = self.average(estimand)
+        groups = Subgroups.of(self.sample.lookup(name, "group"), whole._scorer.population, bins)
+        if _is_values(name):
+            anew = priorities.regrouped(self._scorer.model, groups.rows, groups.codes)
+            if anew is not None:
+                groups = replace(groups, codes=anew)
+                whole = replace(whole, notes=(*whole.notes, priorities.REGROUPED))
         call = self.call.then("by", name, bins=bins, estimand=estimand)
-        return replace(self.average(estimand).by(name, bins=bins), call=call)
+        return replace(whole._split(groups), call=call)
+
+    def by_effect(self, bins: int = 5, *, estimand: str | None = None) -> WeightedEffects:
+        """The average effect within equal groups of predicted effect, from 1 (lowest) to `bins`.
+
+        Each unit is ranked by a forest that never saw it, so the groups can be compared.
+
+        Returns:
+            A result whose table has a column `group`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.causal_forest(sim.units, **sim.roles, trees=100)
+            >>> top_less_bottom = fit.by_effect(2).differences().estimate
+        """
+        require_count("bins", bins, least=2, most=MOST_GROUPS)
+        whole, places = self.average(estimand), np.zeros(len(self.sample), dtype=int)
+        rows = whole._scorer.population
+        places[rows] = priorities.held_out_ranks(self._scorer.model, rows) * bins + 1
+        groups = Subgroups.of(pd.Series(places, name="predicted effect"), rows, None)
+        split = replace(whole, notes=(*whole.notes, priorities.HOW))._split(groups)
+        return replace(split, call=self.call.then("by_effect", bins, estimand=estimand))
 
     def best_linear_projection(self, covariates: str | Iterable[str] | None = None) -> Effects:
         """The straight-line summary of how effects vary with columns, by default the covariates.
@@ -179,8 +217,8 @@ class CausalForest(WeightedEffects):
     def rank_effects(self, priority: str | None = None) -> ranking.Ranking:
         """How much larger effects are among units of high `priority`: AUTOC, Qini and the curve.
 
-        `priority` names a column that was not fitted to these outcomes. By default half of the
-        units train a forest whose effects rank the other half.
+        `priority` names a column that was not fitted to these outcomes. By default units are
+        ranked by predicted effect, as in `by_effect`.
 
         Returns:
             The terms `autoc` and `qini`, and `.curve`.
@@ -292,6 +330,11 @@ class CausalForest(WeightedEffects):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DidForest(CausalForest, PanelEffects):
     """A causal forest of each unit's change between two periods."""
+
+
+def _is_values(given: object) -> bool:
+    """Only values from outside the table can have come from this forest's predictions."""
+    return given is not None and not isinstance(given, str)
 
 
 def _meanings(scorer: ForestScorer) -> dict[str, Any]:

@@ -55,7 +55,10 @@ class ForestScorer(Scorer):
         )
 
     def score(self, rows: Ints) -> Iterator[Scored]:
-        yield Scored(self.estimates(rows, self.average(rows)), rows=rows)
+        average, fitted, loading = self.average(rows), self.model.fitted, np.zeros(len(self.sample))
+        estimates, loading[rows] = self.estimates(rows, average), average.on_outcome
+        means = fitted.baseline + fitted.effect * self.model.above_baseline
+        yield Scored(estimates, self.balance_verdicts(rows, means, loading, estimates), rows=rows)
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
         average, coefficients = self.average(rows), np.zeros((3, len(self.sample)))

@@ -10,13 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from knockon.arrays import Floats
 from knockon.data.covariates import Coding, Covariates
 from knockon.data.ids import unique_ids
 from knockon.data.panel import Panel
 from knockon.data.replacing import replacing
 from knockon.data.sample import Sample
 from knockon.errors import DataError
+from knockon.forest.centring import ByAuto, ByForest, Centring
 from knockon.forest.model import GrownForest, OutOfBag, training_rows
+from knockon.forest.trend import Trend
+from knockon.models.folds import Folds
+from knockon.models.learners.auto import Auto
+from knockon.models.search.found import Found
+from knockon.models.search.terms import Piece, Shape
 from knockon.models.trees.checking import is_sound
 from knockon.models.trees.ensemble import Ensemble
 from knockon.models.trees.growing import Grove, Settings
@@ -52,6 +59,8 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
         "average": [fit.estimand, fit.level],
         "call": asdict(fit.call),
     }
+    if isinstance(model.centring, ByAuto):
+        header["centring"] = _describe_centring(model.centring.learner)
     if sample.ids is not None:
         header["ids"] = {"data": sample.ids.tolist(), "name": sample.ids.name}
     if panel is not None:
@@ -62,6 +71,10 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
         **{name: getattr(sample, name) for name in ("outcome", "treatment", "weights", "subset")},
         **{f"fitted/{name}": values for name, values in vars(model.fitted).items()},
     }
+    if isinstance(model.centring, ByAuto):
+        arrays["centring/folds"] = model.centring.folds.labels
+        if (extra := model.centring.learner.extra) is not None:
+            arrays["centring/extra"] = extra
     if sample.clusters is not None:
         arrays["clusters"] = sample.clusters
     if panel is not None:
@@ -114,9 +127,41 @@ def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | No
         panel = Panel(sample.frame, (first, second), pd.Index(unpaired), tuple(notes), *rows)
         sample = replace(sample, panel=panel)
     settings, ensemble = Settings(**header["settings"]), Ensemble(training, groves, n_jobs)
-    model = GrownForest(sample, settings, header["clip"], fitted, ensemble)
+    centring: Centring = ByForest(settings, n_jobs)
+    if "centring" in header:
+        learner = _learner(header["centring"], sample, arrays.get("centring/extra"))
+        centring = ByAuto(sample, learner, Folds(arrays["centring/folds"]), n_jobs)
+    centred = np.nan_to_num(sample.outcome) - fitted.outcome, sample.treatment - fitted.treatment
+    trend = Trend(sample, centring.modifiers, *centred, training.weights)
+    model = GrownForest(sample, settings, header["clip"], fitted, ensemble, centring, trend)
     estimand, level = header["average"]
     return SavedForest(model, estimand, level, Call(**header["call"]))
+
+
+def _describe_centring(learner: Auto) -> dict[str, Any]:
+    terms, modifiers = (
+        [
+            [(piece.column, piece.shape.name, piece.knot) for piece in term]
+            for term in found.products
+        ]
+        for found in (learner.found, learner.modifiers)
+    )
+    described = {"summary": learner.summary, "penalised": bool(learner.penalised)}
+    return {"terms": terms, "modifiers": modifiers, **described}
+
+
+def _learner(stored: dict[str, Any], sample: Sample, extra: Floats | None) -> Auto:
+    plain = sample.covariates.expand()
+    found, modifiers = (
+        Found.of((tuple(map(_piece, term)) for term in stored[key]), plain)
+        for key in ("terms", "modifiers")
+    )
+    return Auto(found, stored["summary"], stored["penalised"], extra, modifiers)
+
+
+def _piece(stored: list[Any]) -> Piece:
+    column, shape, knot = stored
+    return Piece(column, Shape[shape], knot)
 
 
 def _sample(header: dict[str, Any], arrays: Mapping[str, Any]) -> Sample:

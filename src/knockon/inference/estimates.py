@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, ratio
 from knockon.data.covariates import require_room
 from knockon.errors import LimitError, OptionError
-from knockon.inference.variance import Independent, VarianceRule, dense, ratio
+from knockon.inference.variance import Independent, VarianceRule, dense
 
 MOST_JOINT = 1_000
 

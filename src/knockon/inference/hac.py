@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Floats, Ints, group_sums, ratio
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.rings import map_ring_sums
-from knockon.inference.variance import Clustered, Spread, dense, group_sums, ratio, sum_of_squares
+from knockon.inference.variance import Clustered, Spread, dense, sum_of_squares
 
 KERNELS = ("uniform", "bartlett", "parzen", "psd")
 MAX_BANDWIDTH = 200

@@ -67,6 +67,20 @@ class Scorer(ABC):
         weights[rows] = self.sample.weights[rows]
         return weights
 
+    def balance_verdicts(
+        self, rows: Ints, fitted: Floats, loadings: Floats, estimates: Estimates
+    ) -> list[Verdict]:
+        """For estimates with these coefficients on the residuals from `fitted`, a column each.
+
+        A design balances everything but for chance, and a subgroup is too small to tell.
+        """
+        if rows is not self.population or self.sample.chance is not None:
+            return [Verdict()] * len(estimates)
+        target, loadings = self.weights_on(rows), loadings.reshape(len(fitted), -1)
+        loadings = loadings - np.outer(target / target.sum(), loadings.sum(axis=0))
+        residual = np.nan_to_num(self.sample.outcome - fitted)
+        return self.support.leftover.verdicts(residual, loadings, estimates.std_errors)
+
     def surroundings(self) -> dict[str, Floats]:
         """What the method adjusts for beside a unit's own covariates."""
         return {}

@@ -25,7 +25,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 def judge_learners(learners: Sequence[Learner], folds: Folds, *, doubly_robust: bool) -> Verdict:
     """A flexible learner's error is negligible only beside a second model, on held-out rows."""
-    flexible = [learner for learner in learners if not learner.parametric]
+    flexible = [learner for learner in learners if learner.penalised or not learner.parametric]
     if flexible and not doubly_robust:
         return Verdict(
             NO_INTERVAL,

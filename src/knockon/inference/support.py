@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.covariates import Covariates
 from knockon.data.sample import Sample
-from knockon.errors import OverlapError
+from knockon.errors import OverlapError, listing
+from knockon.inference.incomplete import Incomplete, lacking_confounders
+from knockon.inference.leftover import Leftover
 from knockon.inference.one_armed import Category, one_armed_categories, require_shared_ranges
 from knockon.inference.scores import TILTS
 from knockon.inference.status import EXTRAPOLATED, WITHHELD, Verdict
@@ -22,6 +26,8 @@ EXTRAPOLATE_ABOVE, WITHHOLD_ABOVE, REFUSE_ABOVE = 0.1, 0.9, 0.95
 FEWEST_IN_GROUP = 5  # units in each arm; a whole table needs two
 LEAST_DOSE_LEFT = 0.01  # of a continuous treatment's variance, once covariates are taken out
 FEWEST_EFFECTIVE, LEAST_MEAN_WEIGHT, MOST_CAPPED = 10, 0.5, 0.5  # for the weights of a policy
+MOST_SET_ASIDE = 0.5  # of the units, for lacking a confounder
+_FEW_VALUES, _SAMPLED_ROWS = 100, 5_000
 _TIMID_SLOPE = 1.2  # of the true log odds in the fitted ones
 # A tail of the propensities that holds one arm alone counts once it has this share of the units,
 # and would by chance have held this many of the other arm.
@@ -58,6 +64,7 @@ class Support:
     judged: Floats | None = None  # what overlap is judged by: an estimated propensity, calibrated
     categories: tuple[Category, ...] = ()
     dose_left: float = 1.0
+    sets_aside: bool = False  # units that lack a confounder leave the average, if they are few
 
     @classmethod
     def randomised(cls, sample: Sample, covariates: Covariates) -> "Support":
@@ -102,7 +109,23 @@ class Support:
         """For a continuous treatment, overlap is the variation that the covariates leave in it."""
         whole, none = sample.treatment.var(), np.zeros((2, len(sample)), dtype=bool)
         lacking = none if variance is None else none | (variance < EXTREME * whole)
-        return cls(sample, covariates, lacking, none, dose_left=residual.var() / whole)
+        left = min(residual.var(), variance_within_cells(sample.treatment, covariates))
+        return cls(sample, covariates, lacking, none, dose_left=left / whole)
+
+    @cached_property
+    def incomplete(self) -> Incomplete | None:
+        randomised = self.sample.chance is not None
+        return None if randomised else lacking_confounders(self.sample, self.covariates)
+
+    @cached_property
+    def set_aside(self) -> Flags:
+        """The units that leave the average as they lack a confounder."""
+        rows = self.sample.subset & (self.incomplete.rows if self.incomplete else False)
+        return rows & (self.sets_aside and rows.sum() <= MOST_SET_ASIDE * self.sample.subset.sum())
+
+    @cached_property
+    def leftover(self) -> Leftover:
+        return Leftover.of(self.sample, self.covariates)
 
     def require_some(self) -> None:
         """Refuse data in which neither arm has counterparts in the other."""
@@ -126,7 +149,7 @@ class Support:
         target = sample.weights * (sample.subset & terms[0].concerns(sample.treatment))
         barred = self.barred[needed].any(axis=0) & (target > 0)
         few = target @ barred <= EXTRAPOLATE_ABOVE * target.sum()
-        return barred & (few or sample.chance is not None)
+        return barred & (few or sample.chance is not None) | self.set_aside
 
     def verdict(self, rows: Ints, term: Term, *, whole: bool) -> Verdict:
         """For a term averaged over these rows, which are the `whole` table or a part of it."""
@@ -134,6 +157,14 @@ class Support:
             return Verdict(WITHHELD, f"there are {shortage}")
         if self.dose_left < LEAST_DOSE_LEFT:
             return Verdict(EXTRAPOLATED, "the covariates all but decide the treatment")
+        incomplete = self.incomplete
+        verdict = self._overlap_verdict(rows, term)
+        if verdict == Verdict() and incomplete and incomplete.rows[rows].any():
+            reason = f"units that lack {listing(incomplete.names)} may stay confounded"
+            return Verdict(EXTRAPOLATED, reason)
+        return verdict
+
+    def _overlap_verdict(self, rows: Ints, term: Term) -> Verdict:
         alone = self.lacking[term.needs].take(rows, axis=1).any(axis=0)
         if not alone.any():
             return Verdict()
@@ -149,6 +180,19 @@ def extreme(chance: Floats, treated_share: float, margin: float = EXTREME) -> Fl
     """Two rows: the units that are all but sure to be treated, and all but sure not to be."""
     low, high = chance_limits(margin, treated_share)
     return np.array([chance > high, chance < low])
+
+
+def variance_within_cells(values: Floats, covariates: Covariates) -> float:
+    """Among units that agree in every covariate of few values; infinite if few units do."""
+    table = pd.DataFrame(covariates.values)
+    few = table[:_SAMPLED_ROWS].nunique() <= min(_FEW_VALUES, len(table) / 2)
+    if (coarse := table.columns[covariates.categorical | few]).empty:
+        return np.inf
+    cells = table.groupby(list(coarse), dropna=False, sort=False).ngroup().to_numpy()
+    if (dof := len(cells) - cells.max() - 1) < len(cells) / 2:
+        return np.inf
+    means = np.bincount(cells, values) / np.bincount(cells)
+    return float(((values - means[cells]) ** 2).sum() / dof)
 
 
 def weights_shortfall(effective_units: float, mean: float, capped_share: float) -> str:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Floats, Ints, group_sums, ratio
 from knockon.models.regression import MOST_LEVERAGE
 
 
@@ -94,12 +94,6 @@ def satterthwaite(diagonal: Floats, outer: Floats, core: Floats) -> float:
     return max(float(ratio((diagonal + low_rank).sum() ** 2, trace_of_square)), 1.0)
 
 
-def group_sums(groups: Ints, values: Any) -> Any:
-    """Sum the rows of a vector or matrix by group code."""
-    count = len(groups)
-    return sparse.csc_array((np.ones(count), groups, np.arange(count + 1))) @ values
-
-
 def sum_of_squares(columns: Floats) -> Floats:
     return np.einsum("i...,i...->...", columns, columns)
 
@@ -107,11 +101,6 @@ def sum_of_squares(columns: Floats) -> Floats:
 def effective_size(weights: Floats) -> float:
     """The number of equally weighted units that would give a mean of the same precision."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-
-
-def ratio(above: Any, below: Any) -> Any:
-    """A quotient, in which a divisor that is not positive counts as 1: so 0 / 0 is 0."""
-    return above / np.where(below > 0, below, 1)
 
 
 def dense(matrix: Any) -> Floats:

@@ -12,6 +12,7 @@ from knockon.data.sample import Sample
 from knockon.errors import OptionError, require_count, suggestion
 from knockon.models.assignment import Design
 from knockon.models.glm import with_intercept
+from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Learner
 from knockon.models.learners.forest import ForestLearner
 from knockon.models.learners.linear import Linear
@@ -30,12 +31,15 @@ class Model:
     design: Design | None = None  # it tells who was assigned; the learner, who complied or answered
 
     @classmethod
-    def parse(cls, value: Any, option: str, default: str, trees: int | None = None) -> "Model":
+    def parse(cls, value: Any, option: str, listed: str, trees: int | None = None) -> "Model":
+        """`listed` names the learner for a list of columns."""
         if trees is not None:
             require_count("trees", trees, least=2)
-        named = {"linear": Linear(), "forest": ForestLearner(trees)}
-        if value is None or isinstance(value, list | tuple):
-            return cls(named[default], columns=None if value is None else tuple(as_names(value)))
+        named = {"auto": Auto(), "linear": Linear(), "forest": ForestLearner(trees)}
+        if value is None:
+            return cls(named["auto"])
+        if isinstance(value, list | tuple):
+            return cls(named[listed], columns=tuple(as_names(value)))
         if isinstance(value, str):
             if value in named:
                 return cls(named[value])
@@ -52,8 +56,8 @@ class Model:
         if hasattr(value, "fit") and not isinstance(value, type):
             return cls(ScikitLearner(value))
         raise OptionError(
-            f"{option} must be 'linear', 'forest', a list of columns, a formula, a scikit-learn "
-            f"estimator or a design, not {value!r}."
+            f"{option} must be 'auto', 'linear', 'forest', a list of columns, a formula, a "
+            f"scikit-learn estimator or a design, not {value!r}."
         )
 
     @property
@@ -92,15 +96,18 @@ class Model:
         shown = ", ".join(map(str, names[:_COLUMNS_SHOWN]))
         if len(names) > _COLUMNS_SHOWN:
             shown += f" and {len(names) - _COLUMNS_SHOWN} more"
-        return f"{self.learner.describe(len(sample))} on {shown}" if names else "a constant"
+        if not names:
+            return "a constant"
+        text = f"{self.learner.describe(len(sample))} on {shown}"
+        return f"{text}: {self.learner.summary}" if isinstance(self.learner, Auto) else text
 
 
 def parse_models(
-    outcome_model: Any, treatment_model: Any, default: str, trees: int | None
+    outcome_model: Any, treatment_model: Any, listed: str, trees: int | None
 ) -> tuple[Model, Model]:
     return (
-        Model.parse(outcome_model, "outcome_model", default, trees),
-        Model.parse(treatment_model, "treatment_model", default, trees),
+        Model.parse(outcome_model, "outcome_model", listed, trees),
+        Model.parse(treatment_model, "treatment_model", listed, trees),
     )
 
 

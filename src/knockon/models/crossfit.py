@@ -71,6 +71,13 @@ class CrossFit:
                 predicted[rows] = self._fitted(fold).predict(features[rows])
         return self.intercept + self.slope * predicted
 
+    def at(self, features: Floats) -> "CrossFit":
+        """The same fits, asked about other features of every unit."""
+        task = replace(self.task, asked=features)
+        fits = tuple(replace(self._fitted(fold), task=task) for fold in range(len(self.fits)))
+        predictions = self.predict(np.arange(len(features)), features)
+        return replace(self, task=task, fits=fits, predictions=predictions)
+
     def transposed(self, vector: Floats) -> Floats:
         """S' @ vector, where the predictions are S @ target."""
         task, total = self.task, np.zeros(len(vector))

@@ -70,19 +70,21 @@ def fit_glm(
     logistic: bool,
     weights: Floats | None = None,
     penalty: float = 0.0,
+    shrinkage: Floats | None = None,
 ) -> Glm:
     """Maximise the log likelihood less `penalty / 2` times the sum of squared slopes.
 
     Columns should be roughly centred. One that earlier columns explain is dropped. Rows of weight
-    zero are ignored, missing targets included, so a subset needs no copy.
+    zero are ignored, missing targets included, so a subset needs no copy. `shrinkage` is a
+    further penalty for each column, and a column that has some is never dropped.
     """
     weights = np.ones(len(target)) if weights is None else weights
     target = np.where(weights > 0, target, 0.0)
     design = compressed(design)
     gram = weighted_gram(design, weights)
-    kept = independent_columns(gram)
-    ridge = np.full(design.shape[1], penalty)
-    ridge[0] = 0
+    ridge = np.zeros(design.shape[1]) if shrinkage is None else shrinkage.copy()
+    kept = independent_columns(gram + np.diag(ridge))
+    ridge[1:] += penalty
     if not logistic:
         inverse = invert(gram + np.diag(ridge), kept)
         coefficients = inverse @ (design.T @ (weights * target))

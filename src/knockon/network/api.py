@@ -10,6 +10,8 @@ from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.hac import NetworkHAC
 from knockon.models.choice import Model, parse_models
 from knockon.models.glm import MILD_PENALTY
+from knockon.models.learners.auto import Auto
+from knockon.models.learners.linear import Linear
 from knockon.network.exposure import Exposure, Mapper
 from knockon.network.fitting import DEFAULT_FOLDS, TITLES, BothModels, fit_outcome_alone
 from knockon.network.policies import PolicyChoice, choose_policies
@@ -33,8 +35,8 @@ def aaipw(
     radius: int = 1,
     spillover_from: str | None = None,
     contagion: bool | Literal["sum", "mean"] = False,
-    outcome_model: Any = "linear",
-    treatment_model: Any = "linear",
+    outcome_model: Any = "auto",
+    treatment_model: Any = "auto",
     folds: int | str = DEFAULT_FOLDS,
     repeats: int = 1,
     trees: int = 200,
@@ -69,8 +71,8 @@ def aaipw(
         radius: How many steps a treatment can reach.
         spillover_from: A column for the treatment that reaches others, if not the unit's own.
         contagion: Let outcomes spread between neighbours, and estimate whole-network effects.
-        outcome_model, treatment_model: "linear", "forest", a list of columns, a formula or a
-            scikit-learn estimator. The treatment model may also be a known design.
+        outcome_model, treatment_model: "auto", "linear", "forest", a list of columns, a formula or
+            a scikit-learn estimator. The treatment model may also be a known design.
         folds: For cross-fitting a learner: a number, or a column of labels.
         repeats: How many times to draw the folds. The estimates are averaged.
         trees: The size of each forest.
@@ -134,7 +136,7 @@ def auto_g(
     radius: int = 1,
     spillover_from: str | None = None,
     contagion: bool | Literal["sum", "mean"] = True,
-    outcome_model: Any = "linear",
+    outcome_model: Any = "auto",
     coding: bool | str = False,
     covariate_model: bool = False,
     coefficients: Mapping[str, float] | None = None,
@@ -157,7 +159,7 @@ def auto_g(
     Args:
         contagion: How neighbours' outcomes enter: True divides each by the root of both degrees;
             "sum" and "mean" are plain; False leaves them out.
-        outcome_model: "linear", a list of columns or a formula.
+        outcome_model: "auto", "linear", a list of columns or a formula.
         coding: Fit on units that are not tied to each other: True, or a yes/no column of them.
         covariate_model: Average over an auto-model of the covariates, not the observed values.
         coefficients: Values to use in place of the fitted ones, named as in `.coefficients()`.
@@ -171,6 +173,8 @@ def auto_g(
         >>> fit = ko.auto_g(sim.units, sim.network, **sim.roles, policy=0.6, baseline=0.3)
     """
     given, model = locals(), Model.parse(outcome_model, "outcome_model", "linear")
+    if coefficients is not None and isinstance(model.learner, Auto):
+        model = Model(Linear())  # known coefficients leave nothing to search for
     if not model.learner.parametric:
         raise OptionError("auto_g needs a linear outcome model. For a learner, use ko.aaipw.")
     if not penalty >= 0:

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, ratio
 from knockon.inference.hac import kernel_weights
-from knockon.inference.variance import ratio
 from knockon.network.dependence import Correlogram, search_cost
 from knockon.network.estimands import Arm, policy_estimands
 from knockon.network.estimator import Estimator

@@ -7,11 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, ratio
 from knockon.inference.estimates import Estimates
 from knockon.inference.hac import NetworkRule
 from knockon.inference.status import EXTRAPOLATED, NO_INTERVAL, WITHHELD, Verdict
-from knockon.inference.variance import ratio
 from knockon.models.glm import fit_glm, with_intercept
 from knockon.models.regression import MOST_LEVERAGE
 from knockon.network.estimands import Arm, Estimand

@@ -10,10 +10,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln
 
-from knockon.arrays import Flags, Floats, Ints
+from knockon.arrays import Flags, Floats, Ints, ratio
 from knockon.data.network import compact, with_values
 from knockon.errors import OptionError, require_choice
-from knockon.inference.variance import ratio
 from knockon.network.policies import Policy
 from knockon.network.setting import Setting
 

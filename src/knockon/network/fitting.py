@@ -15,6 +15,7 @@ from knockon.inference.support import Support
 from knockon.models.choice import Model
 from knockon.models.folds import Folds
 from knockon.models.glm import MILD_PENALTY
+from knockon.models.learners.auto import Auto
 from knockon.models.learners.linear import Linear
 from knockon.models.response import Response
 from knockon.network import wording
@@ -36,8 +37,9 @@ from knockon.network.propensity.model import Propensity, fitted_propensity, know
 from knockon.network.propensity.weights import Weighting
 from knockon.network.scorer import Analysis
 from knockon.network.setting import Setting, Stream
-from knockon.network.terms.default import Terms, side_by_side
+from knockon.network.terms.default import DefaultTerms, Terms, side_by_side
 from knockon.network.terms.formula import model_terms
+from knockon.network.terms.searched import TermSearch
 from knockon.results.wording import describe_folds
 
 DEFAULT_FOLDS = 5
@@ -72,8 +74,8 @@ class BothModels:
         exposure, setting = self.exposure, self.exposure.setting
         learners = self.outcome_model.learner, self.treatment_model.learner
         draws = Learning.draw(setting, learners, self.folds, self.repeats)
-        terms = model_terms(exposure, self.outcome_model, for_outcome=True)
-        propensities = self._propensities(terms, draws)
+        terms, for_treatment = self._terms()
+        propensities = self._propensities(terms, for_treatment, draws)
         extras = [self._propensity_columns(each) for each in propensities]
         outcomes = [self._outcome(terms, *each) for each in zip(draws, extras, strict=True)]
         rule, notes = choose_rule(setting, self.variance, outcomes[0].observed.mean)
@@ -95,14 +97,27 @@ class BothModels:
         whole = self._describe(spreading, propensities[0], draws, notes)
         return replace(whole, within_radius=analysis)
 
-    def _propensities(self, outcome_terms: Terms, draws: list[Learning]) -> list[Propensity]:
-        exposure, model, terms = self.exposure, self.treatment_model, outcome_terms
+    def _terms(self) -> tuple[Terms, Terms]:
+        """Those of the outcome model, and of the treatment model."""
+        exposure, models = self.exposure, (self.outcome_model, self.treatment_model)
+        first = second = model_terms(exposure, models[0], for_outcome=True)
+        if models[1].design is None and any(model.has_own_columns for model in models):
+            second = model_terms(exposure, models[1], for_outcome=False)
+        if isinstance(models[0].learner, Auto) and isinstance(first, DefaultTerms):
+            search = TermSearch.run(first, assigned=models[1].design is not None)
+            first = search.for_outcome()
+        elif isinstance(models[1].learner, Auto) and isinstance(second, DefaultTerms):
+            search = TermSearch.run(second, assigned=False)
+        return first, search.for_treatment() if isinstance(models[1].learner, Auto) else second
+
+    def _propensities(
+        self, outcome_terms: Terms, terms: Terms, draws: list[Learning]
+    ) -> list[Propensity]:
+        exposure, model = self.exposure, self.treatment_model
         if model.design is not None:
             return [known_propensity(exposure, model.design, self.draws, terms.covariates)] * len(
                 draws
             )
-        if model.has_own_columns or self.outcome_model.has_own_columns:
-            terms = model_terms(exposure, model, for_outcome=False)
         names = as_names([*outcome_terms.covariates.names, *terms.covariates.names])
         read = exposure.setting.sample.covariates_named(names, as_amounts=False)
         if model.learner.parametric:
@@ -195,6 +210,8 @@ def fit_outcome_alone(
     terms = model_terms(exposure, model, for_outcome=True)
     support = Support.screened(sample, terms.covariates, terms.fixed.values)
     support.require_some()
+    if isinstance(model.learner, Auto) and isinstance(terms, DefaultTerms):
+        terms = TermSearch.run(terms, assigned=False).for_outcome()
     rows = sample.weights * sample.observed * (coding_set(setting, coding) if coding else 1)
     fitted: LinearOutcome | ContagiousOutcome
     if contagion:

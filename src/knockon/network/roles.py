@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, ratio
 from knockon.data.covariates import Covariates
 from knockon.errors import OptionError
-from knockon.inference.variance import ratio
 from knockon.network.setting import Setting
 
 _ROWS_COMPARED = 20_000

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.arrays import Floats, Ints
+from knockon.arrays import Floats, Ints, ratio
 from knockon.errors import OptionError
 from knockon.inference.estimates import Estimates
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import EXTRAPOLATED, Verdict, judge_learners, worst
 from knockon.inference.support import Support, Term
-from knockon.inference.variance import ratio
 from knockon.models.folds import Folds
+from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Learner
 from knockon.models.learners.smoothers import not_a_smoother, same_sum
 from knockon.network.estimands import Arm, Estimand, level_estimands, policy_estimands
@@ -90,7 +90,9 @@ class NetworkScorer(Scorer):
 
         return cls(
             sample=exposure.setting.sample,
-            support=analysis.support,
+            support=replace(
+                analysis.support, sets_aside=isinstance(analysis.outcome_learner, Auto)
+            ),
             rule=analysis.estimator.rule,
             terms=list(map(term, estimands)),
             level=analysis.level,
@@ -109,7 +111,16 @@ class NetworkScorer(Scorer):
             found, first = Estimates.averaged([each.estimates for each in repeats]), repeats[0]
             by_arm = {arm: self._arm_verdict(arm, repeats, population) for arm in first.arms}
             shared = self.analysis.learners_verdict
-            verdicts = [worst([*map(by_arm.__getitem__, each.arms), shared]) for each in batch]
+            fitted, loadings = (
+                self.analysis.estimator.observed.mean,
+                first.arm_loading @ first.mixing,
+            )
+            verdicts = [
+                worst([*map(by_arm.__getitem__, each.arms), shared, balance])
+                for each, balance in zip(
+                    batch, self.balance_verdicts(rows, fitted, loadings, found), strict=True
+                )
+            ]
             errors = [arm.simulation_error for arm in first.arms.values()] @ np.abs(first.mixing)
             yield Scored(
                 found,

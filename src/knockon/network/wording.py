@@ -73,7 +73,7 @@ def scope_notes(estimator: Estimator, contagion: bool) -> Iterator[str]:
     if found.evident(1):
         yield (
             f"Neighbours' outcomes are dependent: their residuals correlate at "
-            f"{found.correlation(1):.2f}. The estimates hold either way. If outcomes spread from "
+            f"{found.correlation(1):.2f}. If outcomes spread from "
             "unit to unit, rather than sharing causes, `contagion` adds the further effects."
         )
 

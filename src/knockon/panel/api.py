@@ -11,6 +11,7 @@ from knockon.data.sample import PANEL_ROLES, Sample
 from knockon.errors import require_choice
 from knockon.inference.variance import variance_rule
 from knockon.models.choice import parse_models
+from knockon.models.learners.linear import Linear
 from knockon.panel.result import DidEffects
 from knockon.results.calls import picked, recorded
 
@@ -55,7 +56,7 @@ def did(
         time: The column of periods.
         periods: The two to compare, the earlier first, if there are more or their order is unclear.
         method: "aipw", "ipw" or "regression_adjustment".
-        outcome_model: As for `aipw`, but "linear" by default.
+        outcome_model: As for `aipw`, but a list of columns is for a linear model.
         treatment_model: Likewise.
         folds: By default 1 if both models are linear, and otherwise 5.
 
@@ -75,7 +76,7 @@ def did(
     read = [name for model in models for name in model.own_columns(data.columns)]
     sample = Sample.from_panel(**picked(locals(), PANEL_ROLES), keep=read)
     if folds is None:
-        folds = 1 if all(model.learner.parametric for model in models) else 5
+        folds = 1 if all(type(model.learner) is Linear for model in models) else 5
     nuisances = Nuisances.plan(
         sample, models, folds=folds, repeats=repeats, seed=seed, n_jobs=n_jobs
     )

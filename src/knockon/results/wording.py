@@ -105,7 +105,12 @@ def _category_notes(scorer: Scorer) -> Iterator[str]:
     support, sample = scorer.support, scorer.support.sample
     leaving, averaged = support.leaving(scorer.terms), scorer.weights_on(scorer.population) > 0
     needed = [found for found in support.categories if found.lacks in _needed(scorer)]
-    if leaving.any():
+    if support.incomplete is not None and support.set_aside.any():
+        yield (
+            f"{sample.by_arm(support.set_aside)} units lack {listing(support.incomplete.names)}, "
+            "which confounds, so they leave the average. The effect is that on the others."
+        )
+    if (leaving := leaving & ~support.set_aside).any():
         names = listing(found.name for found in needed if found.beyond_chance)
         cause = f"Next to all with {names} are in one arm" if names else "The design gives them one"
         yield (

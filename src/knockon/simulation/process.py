@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, ratio
 from knockon.data.network import with_values
-from knockon.inference.variance import ratio
 from knockon.network.outcome.contagion import contagion_ties
 from knockon.network.outcome.gibbs import draw_noise, sweep, sweeps_to_forget
 

@@ -31,6 +31,11 @@ class Task:
     categorical: Flags | None = None  # the features that are codes of categories
     least_squares: bool = False  # even if the target holds only 1 and 0
     n_jobs: int | None = None
+    asked: Floats | None = None  # the features to predict at, if not the units' own
+
+    @property
+    def queries(self) -> Floats:
+        return self.features if self.asked is None else self.asked
 
     def rows(self, rows: Ints) -> Floats:
         """Some rows of the features, which are stored column by column and kept so."""
@@ -50,7 +55,7 @@ class FittedModel(ABC):
         """S' @ vector, for each training row, where S @ target gives `predict_rows(rows)`."""
 
     def predict_rows(self, rows: Ints) -> Floats:
-        return self.predict(self.task.features[rows])
+        return self.predict(self.task.queries[rows])
 
     def influence(self, slopes: Floats, rows: Ints, on_log_odds: bool) -> Floats | float:
         """Each training row's influence, through the fit, on sums of the predictions for `rows`.
@@ -71,6 +76,7 @@ class Learner(ABC):
     parametric = False  # its estimation error can be carried into an interval
     overfits = False  # its predictions for its own rows are too good
     shrinks = False  # its predictions lie too near their mean, so they are calibrated
+    penalised = False  # it is parametric, but its slopes are biased towards zero
     takes_categories = False  # as one column of codes, in place of dummies
 
     @abstractmethod

@@ -55,7 +55,7 @@ class LinearFit(FittedModel):
         return self.glm.predict(features)
 
     def predict_rows(self, rows: Ints) -> Floats:
-        return self.glm.mean((self.task.features @ self.glm.coefficients)[rows])
+        return self.glm.mean((self.task.queries @ self.glm.coefficients)[rows])
 
     def transposed(self, vector: Floats, rows: Ints) -> Floats:
         if self.glm.logistic:
@@ -65,7 +65,7 @@ class LinearFit(FittedModel):
     def influence(self, slopes: Floats, rows: Ints, on_log_odds: bool) -> Floats:
         """This is the sandwich variance of the stacked estimating equations, a model at a time."""
         index = self.task.features @ self.glm.coefficients
-        mean = self.glm.mean(index[rows])[:, None]
+        mean = self.predict_rows(rows)[:, None]
         if not on_log_odds:
             slopes = slopes * self.glm.slope(mean)
         elif not self.glm.logistic:
@@ -81,7 +81,7 @@ class LinearFit(FittedModel):
         """How far a unit of each training row's residual moves sums of the indexes of `rows`."""
         design, padded = self.task.features, np.zeros((len(self.task.target), on_index.shape[1]))
         padded[rows] = on_index
-        moves = self.glm.sensitivity(design, design.T @ padded)
+        moves = self.glm.sensitivity(design, self.task.queries.T @ padded)
         return self.task.weights[self.trained, None] * moves[self.trained]
 
 

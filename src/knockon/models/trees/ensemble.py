@@ -45,11 +45,16 @@ class Ensemble:
         treatment: Floats | None,
         settings: Settings,
         n_jobs: int | None = None,
+        known: Floats | float = 0.0,
     ) -> "Ensemble":
-        """Regression trees hold the weighted moments 1, Y; causal trees add W, YW and WW."""
+        """Regression trees hold the weighted moments 1, Y; causal trees add W, YW and WW.
+
+        The splits follow the whole outcome, and the leaves hold it less its `known` part.
+        """
         weights = training.weights
         dose = np.zeros(len(outcome)) if treatment is None else treatment
         values = np.column_stack([weights, outcome, dose])
+        outcome = outcome - known
         terms = [np.ones(len(outcome)), outcome]
         if treatment is not None:
             terms += [dose, outcome * dose, dose * dose]

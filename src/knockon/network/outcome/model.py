@@ -106,7 +106,7 @@ class LinearOutcome:
     @property
     def description(self) -> str:
         family = "logistic" if self.regression.glm.logistic else "linear"
-        return f"{family}, with {self.regression.glm.rank:,} coefficients"
+        return f"{family}, with {self.regression.glm.rank:,} coefficients{self.terms.summary}"
 
     @property
     def observed(self) -> Prediction:

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, ratio
 from knockon.data.covariates import Covariates, Features
 from knockon.data.network import with_values
 from knockon.errors import OptionError
 from knockon.inference.support import EXTRAPOLATE_ABOVE, Support
-from knockon.inference.variance import ratio
 from knockon.models.assignment import Bernoulli, Design
 from knockon.models.learners.base import Learner, Role
 from knockon.models.regression import Regression
@@ -109,7 +108,7 @@ def fitted_propensity(
         log_probability = log_probability + log_coin(sample.treatment, own.fitted)
         factors["own treatment"] = FittedFactor(own, sample.treatment - own.fitted)
     coefficients = {name: f.regression.coefficients(terms.scaling) for name, f in factors.items()}
-    description = _describe(exposure, learner, law, fields, eta)
+    description = _describe(exposure, learner, law, fields, eta) + terms.summary
     return Propensity(log_probability, description, support, factors, fields, coefficients)
 
 

@@ -10,9 +10,8 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Flags, Floats, Ints
+from knockon.arrays import Flags, Floats, Ints, ratio
 from knockon.data.covariates import Covariates, Features, allocate
-from knockon.inference.variance import ratio
 from knockon.models.learners.base import Learner
 from knockon.network.exposure import Exposure
 from knockon.network.setting import Setting
@@ -29,6 +28,10 @@ class Terms(Protocol):
     @property
     def covariates(self) -> Covariates: ...
 
+    @property
+    def summary(self) -> str:
+        """What a search added to them, as a clause to append; or nothing."""
+
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
         """Columns for these units, given own treatment and the treated total of each ring."""
 
@@ -44,6 +47,8 @@ class DefaultTerms:
     exposure: Exposure
     covariates: Covariates
     fixed: Features
+
+    summary = ""
 
     @classmethod
     def build(cls, exposure: Exposure, covariates: Covariates) -> "DefaultTerms":

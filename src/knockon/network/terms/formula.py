@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Flags, Floats, Ints
+from knockon.arrays import Flags, Floats, Ints, ratio
 from knockon.data.covariates import Covariates, Features
 from knockon.data.formulas import Formula, names_in
 from knockon.errors import OptionError
-from knockon.inference.variance import ratio
 from knockon.models.choice import Model
 from knockon.network.exposure import Exposure
 from knockon.network.roles import refuse_exposure_as_covariate
@@ -36,6 +35,8 @@ class FormulaTerms:
     own_covariates: Covariates
     surroundings: dict[str, Floats]  # degree, and the summaries' values
     fixed: Features
+
+    summary = ""
 
     @classmethod
     def build(cls, exposure: Exposure, text: str, *, for_outcome: bool) -> "FormulaTerms":

@@ -1,0 +1,95 @@
+"""Settling what `"auto"` means for a table: the terms that its two regressions need.
+
+Each model gets what either search found. A term that is plain in the treatment and faint in the
+outcome still confounds (Belloni, Chernozhukov and Hansen 2014).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from knockon.arrays import Floats, Ints
+from knockon.data.columns import is_binary
+from knockon.data.covariates import Covariates
+from knockon.data.sample import Sample
+from knockon.models.choice import Model
+from knockon.models.clusters import confounding_means
+from knockon.models.learners.auto import Auto
+from knockon.models.learners.forest import ForestLearner
+from knockon.models.search.found import Found, describe_terms, without
+from knockon.models.search.rounds import ROWS_PER_SLOPE, find_terms
+
+MOST_COLUMNS = 1_000  # past this, mostly levels of categories, a forest is far quicker
+_EVENTS_PER_SLOPE = 10
+_ROWS_FOR_OWN_SLOPES = 25  # in the smaller arm, for each column
+
+
+def too_wide(covariates: Covariates) -> bool:
+    return sum(len(coding.levels or "x") for coding in covariates.codings) > MOST_COLUMNS
+
+
+def discover(
+    sample: Sample, compared: Sample, models: tuple[Model, Model], order: Ints | None
+) -> tuple[Model, Model]:
+    """The outcome and treatment models, with any that is `"auto"` made ready to fit.
+
+    `compared` has the instrument as its treatment, if there is one. `order` is that of the rows.
+    """
+    automatic = [isinstance(model.learner, Auto) for model in models]
+    if not any(automatic):
+        return models
+    covariates = models[automatic.index(True)].covariates(sample)
+    if too_wide(covariates):
+        first, second = (
+            replace(model, learner=ForestLearner()) if auto else model
+            for model, auto in zip(models, automatic, strict=True)
+        )
+        return first, second
+    plain, arm = covariates.expand(), compared.treatment
+    order = np.arange(len(sample)) if order is None else order
+    rows, last = order[sample.weights[order] > 0], len(plain.names)
+    answered, names = rows[sample.observed[rows]], (*plain.names, compared.treatment_name)
+
+    targets = [] if compared.chance is not None else [arm]
+    targets += [] if compared is sample else [sample.treatment]
+    of_treatment = [
+        product
+        for target in targets
+        for product in find_terms(
+            plain.values, target, rows, logistic=is_binary(target), clusters=sample.clusters
+        )
+    ]
+    means = confounding_means(compared, plain.values)
+    of_outcome = find_terms(
+        np.column_stack([plain.values, (arm - arm.mean()) / arm.std()]),
+        sample.outcome,
+        answered,
+        logistic=False,
+        clusters=sample.clusters,
+        others=[] if means is None else [means],
+        focus=[last],
+    )
+    shared = Found.of([*of_treatment, *(without(each, [last]) for each in of_outcome)], plain)
+
+    outcome_model, treatment_model = models
+    if automatic[0]:
+        summary = describe_terms(of_outcome, names)
+        with_arm = [product for product in of_outcome if product[-1].column == last]
+        learner = Auto(
+            shared,
+            summary if means is None else f"{summary}; compares within clusters",
+            penalised=ROWS_PER_SLOPE * last > len(answered),
+            extra=means,
+            modifiers=Found.of((without(each, [last]) for each in with_arm), plain),
+            own_slopes=_ROWS_FOR_OWN_SLOPES * last <= _smaller_arm(arm[answered]),
+        )
+        outcome_model = replace(outcome_model, learner=learner)
+    if automatic[1]:
+        events = _smaller_arm(arm[rows]) if compared.binary_treatment else 2 * len(rows)
+        summary, penalised = describe_terms(of_treatment, names), _EVENTS_PER_SLOPE * last > events
+        treatment_model = replace(treatment_model, learner=Auto(shared, summary, penalised))
+    return outcome_model, treatment_model
+
+
+def _smaller_arm(arm: Floats) -> float:
+    return min(arm.sum(), len(arm) - arm.sum())

@@ -1,0 +1,1 @@
+"""Finding the curves and products that a regression lacks."""
