@@ -8,11 +8,11 @@ from typing import Any
 from knockon.data.columns import Table, as_names
 from knockon.data.sample import PANEL_ROLES, ROLES, Sample, Subset
 from knockon.errors import OptionError
-from knockon.forest.leaves import SMALLEST_LEAF
 from knockon.forest.model import DEFAULT_TREES, GrownForest
 from knockon.forest.result import CausalForest, DidForest
 from knockon.forest.scorer import require_estimand
 from knockon.forest.storage import read_forest
+from knockon.forest.tuning import SMALLEST_LEAF
 from knockon.models.assignment import Design
 from knockon.models.choice import Model
 from knockon.models.trees.growing import Settings

@@ -15,8 +15,8 @@ from knockon.arrays import Floats
 from knockon.data.sample import Sample
 from knockon.errors import DataError, FitError, require_clip, require_count
 from knockon.forest.centring import ByAuto, ByForest, Centring, Part, pool, regression_trees
-from knockon.forest.leaves import choose_leaf_size
 from knockon.forest.trend import EffectModel, Trend
+from knockon.forest.tuning import Pilot
 from knockon.inference.support import (
     FEWEST_IN_GROUP,
     LEAST_DOSE_LEFT,
@@ -95,10 +95,11 @@ class GrownForest:
             variance = ByForest(settings, n_jobs).predict(everyone, dose**2, Part.SPREAD)
         expected = centring.predict(answering, outcome, Part.OUTCOME)
         centred = outcome - expected
+        pilot = Pilot(answering, centred, dose, settings, n_jobs)
         if own_leaves:
-            size = choose_leaf_size(answering, centred, dose, settings, n_jobs)
-            settings = replace(settings, leaf_size=size)
+            settings = replace(settings, leaf_size=pilot.leaf_size())
         trend = Trend(sample, centring.modifiers, centred, dose, answering.weights)
+        trend = replace(trend, share=pilot.trend_share(trend, settings.leaf_size))
         ensemble = Ensemble.grow(answering, centred, dose, settings, n_jobs, trend.explained)
         effect = pool(answering, EffectModel(trend, SlopeForest(ensemble, dose)).predict(None))
         if not np.isfinite(effect).all():

@@ -14,8 +14,8 @@ import pandas as pd
 from knockon.arrays import Floats, Ints
 from knockon.errors import DataError
 from knockon.forest.centring import Part, regression_trees
-from knockon.forest.leaves import SMALLEST_LEAF
 from knockon.forest.model import GrownForest
+from knockon.forest.tuning import SMALLEST_LEAF
 from knockon.inference.support import FEWEST_IN_GROUP, variance_within_cells
 from knockon.models.trees.causal import SlopeForest
 from knockon.models.trees.ensemble import Ensemble
@@ -62,7 +62,7 @@ def regrouped(model: GrownForest, rows: Ints, groups: Ints) -> Ints | None:
     def are_cut_from(values: Floats) -> bool:
         # One more change than the groups need, for a band in the middle against the rest.
         changes = np.count_nonzero(np.diff(groups[np.argsort(values, kind="stable")]))
-        return changes <= len(sizes) and np.ptp(values) > 0
+        return bool(changes <= len(sizes) and np.ptp(values))
 
     if np.count_nonzero(sizes >= FEWEST_IN_GROUP) < 2 or not are_cut_from(effects):
         return None

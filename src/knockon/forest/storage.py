@@ -55,6 +55,7 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
         "settings": asdict(model.settings),
         "groves": len(model.ensemble.groves),
         "clip": model.clip,
+        "trend": model.trend.share,
         "known design": sample.chance is not None,
         "average": [fit.estimand, fit.level],
         "call": asdict(fit.call),
@@ -104,7 +105,7 @@ def read_forest(path: str | os.PathLike[str], n_jobs: int | None) -> SavedForest
 
 def _migrated(header: dict[str, Any], arrays: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
     if header["version"] == 1:  # it took no missing outcomes, and treated a design as estimated
-        header = header | {"known design": False}
+        header = header | {"known design": False, "trend": 0.0}
         arrays = {**arrays, "fitted/response": np.ones(len(arrays["outcome"]))}
     return header, arrays
 
@@ -132,7 +133,7 @@ def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | No
         learner = _learner(header["centring"], sample, arrays.get("centring/extra"))
         centring = ByAuto(sample, learner, Folds(arrays["centring/folds"]), n_jobs)
     centred = np.nan_to_num(sample.outcome) - fitted.outcome, sample.treatment - fitted.treatment
-    trend = Trend(sample, centring.modifiers, *centred, training.weights)
+    trend = Trend(sample, centring.modifiers, *centred, training.weights, header["trend"])
     model = GrownForest(sample, settings, header["clip"], fitted, ensemble, centring, trend)
     estimand, level = header["average"]
     return SavedForest(model, estimand, level, Call(**header["call"]))

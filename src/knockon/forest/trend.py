@@ -14,6 +14,7 @@ from knockon.data.sample import Sample
 from knockon.inference.variance import variance_rule
 from knockon.models.glm import independent_columns, invert, with_intercept
 from knockon.models.search.found import Found
+from knockon.models.search.terms import Piece
 from knockon.models.trees.causal import SlopeForest
 
 
@@ -22,10 +23,19 @@ class Trend:
     """Least squares of the centred outcome on the centred dose times each term."""
 
     sample: Sample
-    terms: Found
+    modifiers: Found
     outcome: Floats
     dose: Floats
     weights: Floats
+    share: float = 1.0  # of the fitted trend, that is used
+
+    @cached_property
+    def terms(self) -> Found:
+        """Steps and bends are left to the trees, which round them off better."""
+        found = self.modifiers.products if self.share else ()
+        lines = [(Piece(piece.column),) for term in found for piece in term]
+        smooth = [term for term in found if not any(piece.has_knot for piece in term)]
+        return Found.of([*lines, *smooth], self.sample.covariates.expand()) if found else Found()
 
     def columns(self, features: Floats | None) -> Floats:
         """The terms at some points, or in the training rows. They are flat beyond the data."""
@@ -37,12 +47,12 @@ class Trend:
 
     @cached_property
     def coefficients(self) -> Floats:
-        return (self.outcome @ self._loadings)[1:]
+        return self.share * (self.outcome @ self._loadings)[1:]
 
     @cached_property
     def covariance(self) -> Floats:
         residual = self.outcome - self._design @ (self.outcome @ self._loadings)
-        influence = self._loadings[:, 1:] * residual[:, None]
+        influence = self.share * self._loadings[:, 1:] * residual[:, None]
         return variance_rule(self.sample.clusters).products(influence)
 
     @property
@@ -52,7 +62,7 @@ class Trend:
 
     def transposed(self, vector: Floats) -> Floats:
         """Turn weights on the coefficients into weights on the centred outcomes."""
-        return self._loadings[:, 1:] @ vector
+        return self.share * self._loadings[:, 1:] @ vector
 
     def _evaluate(self, features: Floats) -> Floats:
         if not self.terms.products:
