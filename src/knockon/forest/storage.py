@@ -147,7 +147,7 @@ def _describe_centring(learner: Auto) -> dict[str, Any]:
         ]
         for found in (learner.found, learner.modifiers)
     )
-    described = {"summary": learner.summary, "penalised": bool(learner.penalised)}
+    described = {"summary": learner.summary, "penalised": learner.penalised}
     return {"terms": terms, "modifiers": modifiers, **described}
 
 

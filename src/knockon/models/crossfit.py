@@ -39,6 +39,7 @@ class CrossFit:
     ) -> "CrossFit":
         """Fit every fold. `keep` says whether to hold the fits; by default the learner decides."""
         seed = int(np.random.default_rng(stream).integers(1 << 31))
+        folds = Folds.none(len(task.target)) if learner.better_in_sample(task) else folds
         plan = cls(learner, task, folds, seed, np.empty(0))
         keep = learner.worth_keeping(task) if keep is None else keep
 

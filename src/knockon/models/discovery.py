@@ -92,4 +92,4 @@ def discover(
 
 
 def _smaller_arm(arm: Floats) -> float:
-    return min(arm.sum(), len(arm) - arm.sum())
+    return float(min(arm.sum(), len(arm) - arm.sum()))

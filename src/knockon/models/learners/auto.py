@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from knockon.arrays import Floats, Ints
+from knockon.data.columns import is_binary
 from knockon.data.covariates import Covariates
 from knockon.models.glm import FIRM_PENALTY, fit_glm, suits_logistic, with_intercept
 from knockon.models.learners.base import Role, Task
@@ -35,6 +36,10 @@ class Auto(Linear):
         plain = features[:, self._plain]
         varying = [self.modifiers.features(plain).values, *[plain] * self.own_slopes]
         return np.hstack([features, with_intercept(np.hstack(varying)) * np.reshape(arm, (-1, 1))])
+
+    def better_in_sample(self, task: Task) -> bool:
+        """Held out, one odd unit can get a propensity near 1, and outweigh all of its arm."""
+        return task.role is Role.ARM and not self.penalised and is_binary(task.target)
 
     @property
     def _plain(self) -> slice:

@@ -93,6 +93,9 @@ class Learner(ABC):
     def describe(self, rows: int) -> str:
         return self.name
 
+    def better_in_sample(self, task: Task) -> bool:
+        return False
+
     def worth_spreading(self, task: Task) -> bool:
         """Whether its folds should be fitted side by side."""
         return True
