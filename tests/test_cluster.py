@@ -29,7 +29,7 @@ def trees(n_jobs):
 
 
 def folds(n_jobs):
-    return ko.aipw(**people(), trees=40, n_jobs=n_jobs).tidy()
+    return ko.aipw(**people(), outcome_model="forest", trees=40, n_jobs=n_jobs).tidy()
 
 
 def sales():

@@ -16,6 +16,12 @@ from knockon.parallel import map_tasks
 
 ROWS, TREES, SEEDS = 10_000, 500, 10
 DESIGN_REPEATS, SCENARIO_REPEATS = 1_000, 300
+MAILED = 60_000
+WEAK_EFFECTS = {
+    "two groups": lambda t: 0.02 + 0.05 * t.coats,
+    "smooth": lambda t: 0.065 + 0.015 * (np.log(t.spent) - 5) - 0.003 * t.months,
+    "a product": lambda t: 0.02 + 0.04 * t.coats * (t.months < 7) + 0.02 * (t.area == "a"),
+}
 
 
 def kept_grf_file(table):
@@ -78,6 +84,35 @@ def coverage(scenario, repeats):
         }
 
 
+def mailing(kind, seed, rows):
+    """An e-mail raises visits, from about 11%, by 2 to 8 points."""
+    rng = np.random.default_rng([list(WEAK_EFFECTS).index(kind), seed])
+    table = pd.DataFrame({"months": rng.integers(1, 13, rows), "spent": rng.lognormal(5, 1, rows)})
+    table[["shoes", "coats", "new"]] = rng.integers(2, size=(rows, 3))
+    table[["area", "channel"]] = rng.choice(list("abc"), (rows, 2))
+    base = 0.13 - 0.004 * table.months + 0.015 * (np.log(table.spent) - 5).clip(-2, 2)
+    effect, mailed = WEAK_EFFECTS[kind](table), rng.integers(2, size=rows)
+    return table.assign(w=mailed, y=rng.random(rows) < base + effect * mailed), effect
+
+
+def held_out_moments(kind, leaf_size, seed):
+    table, (new, truth) = mailing(kind, seed, MAILED)[0], mailing(kind, SEEDS, ROWS)
+    fit = ko.causal_forest(table, **roles(table), trees=TREES, leaf_size=leaf_size, n_jobs=1)
+    return np.cov(fit.predict(new).estimate, truth)[0]
+
+
+def calibration(kind):
+    row = {"effect": kind}
+    for name, size in (("slope", None), ("with leaves of 5", 5)):
+        moments = map_tasks(partial(held_out_moments, kind, size), range(SEEDS))
+        spreads, products = np.transpose(list(moments))
+        slopes = products / spreads
+        row[name] = (
+            f"{products.sum() / spreads.sum():.2f} ({slopes.min():.2f} to {slopes.max():.2f})"
+        )
+    return row
+
+
 def recovery():
     table, truth = scenarios.panel(0, rows=ROWS)
     fit = scenarios.fit_panel(table)
@@ -103,7 +138,7 @@ def placebo():
         "`did_forest`, with a constant covariate": ko.did_forest(
             long, **names, covariates="constant", trees=200
         ),
-        "`did`, parametric and doubly robust": ko.did(long, **names, covariates=covariates),
+        "`did`": ko.did(long, **names, covariates=covariates),
         "`did_forest`": forest,
     }
     return [{"method": name, "ATT (std error)": _figure(fit, 1)} for name, fit in fits.items()]
@@ -125,6 +160,10 @@ def main():
         f"{TREES} trees, averaged over {SEEDS} seeds. Coverage is the share of units whose 95% "
         "interval holds their true effect. Run `python -m benchmarks.studies.forest`.",
         markdown([accuracy(design) for design in DESIGNS]),
+        f"Weak effects: {MAILED:,} simulated customers, and an e-mail that adds 2 to 8 points to a "
+        "yes/no outcome. The slope of true effects in predicted ones, for new customers, is 1 if "
+        f"they are rightly spread. It is pooled over {SEEDS} samples, whose range is in brackets.",
+        markdown([calibration(kind) for kind in WEAK_EFFECTS]),
         f"95% intervals for averages, with {scenarios.ROWS:,} rows and {scenarios.TREES} trees. "
         "For the calibration test, coverage is how often it does not reject at 5%.",
         markdown([row for case in cases for row in coverage(*case)]),

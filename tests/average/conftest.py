@@ -38,5 +38,10 @@ def roles():
 
 
 @pytest.fixture(scope="session")
+def forests(roles):
+    return roles | {"outcome_model": "forest", "treatment_model": "forest"}
+
+
+@pytest.fixture(scope="session")
 def linear(roles):
     return roles | {"outcome_model": "linear", "treatment_model": "linear"}

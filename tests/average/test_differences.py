@@ -15,8 +15,9 @@ def long(table):
 
 
 @pytest.fixture
-def expected(table, linear):
-    return ko.aipw(table, **linear | {"covariates": ["x1"]}, folds=1, estimand="att").estimate
+def expected(table):
+    roles = {"outcome": "y", "treatment": "d", "covariates": ["x1"], "unit": "id"}
+    return ko.aipw(table.rename_axis("id").reset_index(), **roles, estimand="att").estimate
 
 
 @pytest.mark.parametrize(

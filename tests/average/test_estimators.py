@@ -90,8 +90,10 @@ def test_poor_overlap_is_reported_and_none_is_refused(table, roles, linear, meth
         method(table.assign(d=table.x1 > 0), **options)
 
 
-def test_a_forest_does_not_hide_a_rule_in_two_covariates(table, roles):
-    options = roles | {"covariates": ["x1", "x2"], "trees": 20, "n_jobs": 1}
+def test_a_forest_does_not_hide_a_rule_in_two_covariates(table, roles, forests):
+    with pytest.raises(ko.OverlapError):
+        ko.aipw(table.assign(d=table.x1 > table.x2), **roles | {"covariates": ["x1", "x2"]})
+    options = forests | {"covariates": ["x1", "x2"], "trees": 20, "n_jobs": 1}
     fit = ko.aipw(table.assign(d=table.x1 > table.x2), **options)
     assert fit.tidy().status[0] == "extrapolated"
     assert ko.aipw(table, **options).notes == ()

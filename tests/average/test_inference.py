@@ -72,8 +72,8 @@ def test_missing_outcomes_are_made_up_for(draw, linear):
 
 
 @pytest.mark.parametrize("method", [ko.ipw, ko.regression_adjustment])
-def test_one_forest_alone_gives_no_interval(table, roles, method):
-    fit = method(table, **roles, trees=8, n_jobs=1)
+def test_one_forest_alone_gives_no_interval(table, forests, method):
+    fit = method(table, **forests, trees=8, n_jobs=1)
     row = fit.tidy().iloc[0]
     assert row.status == "no interval"
     assert row[["std_error", "conf_low", "conf_high", "p_value"]].isna().all()

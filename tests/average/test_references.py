@@ -135,13 +135,14 @@ def test_balance_against_cobalt(case, estimand):
 def test_differences_against_drdid(shared_data, name):
     wide, reference = load(shared_data, "nsw_cps_did")
     long = wide.melt(list(wide.columns[:-2]), var_name="year", value_name="earnings")
-    roles = {"outcome": "earnings", "treatment": "experimental", "unit": "id", "time": "year"}
+    models = {"outcome_model": "linear", "treatment_model": "linear", "time": "year"}
+    roles = {"outcome": "earnings", "treatment": "experimental", "unit": "id"} | models
     options = {"covariates": list(wide.columns[2:-2]), "periods": ("re75", "re78")}
     fit = ko.did(long, **roles, **options | DID_METHODS[name])
     check(fit, long, reference[name]["estimate"], reference[name]["se"])
 
     counties, reference = load(shared_data, "mpdta")
-    roles = {"outcome": "lemp", "treatment": "treat", "unit": "countyreal", "time": "year"}
+    roles = {"outcome": "lemp", "treatment": "treat", "unit": "countyreal"} | models
     for year in (2004, 2006, 2007):
         cohort, known = counties[counties["first.treat"].isin([0, year])], reference[f"g{year}"]
         options = {"covariates": ["lpop"], "periods": (year - 1, year)} | DID_METHODS[name]
@@ -150,9 +151,10 @@ def test_differences_against_drdid(shared_data, name):
         )
 
 
-def test_default_analysis_of_the_401k_data(pension):
+def test_forests_and_the_default_on_the_401k_data(pension):
     table, roles = pension
-    fit = ko.aipw(table, **roles)
+    assert ko.aipw(table, **roles).estimate == pytest.approx(11_553.5, abs=1_164.5 / 2)
+    fit = ko.aipw(table, **roles, outcome_model="forest", treatment_model="forest")
     assert fit.estimate == pytest.approx(11_553.5, abs=400)
     assert fit.std_error == pytest.approx(1_164.5, rel=0.1)
     gaps = ko.balance(fit, fit.reuse("regression_adjustment")).tidy().query("covariate == 'db'")

@@ -87,21 +87,23 @@ ON_NETWORK = ROLES | {"network": ..., "unit": "id"}
 OVER_TIME = ROLES | {"unit": "id", "time": "year"}
 LINEAR = {"outcome_model": "linear", "treatment_model": "linear"}
 FEW_TREES = {"trees": 40}
+FORESTS = FEW_TREES | {"outcome_model": "forest", "treatment_model": "forest"}
 IMPACT = {"outcome": OUTCOME, "time": "day", "draws": 400}
 CASES = {
     "aaipw": Case("aaipw", UNITS, ON_NETWORK),
     "aaipw forest": Case("aaipw", UNITS, ON_NETWORK | {"outcome_model": "forest", "folds": 2}),
     "aaipw contagion": Case("aaipw", UNITS, ON_NETWORK | {"contagion": True}),
     "auto_g": Case("auto_g", UNITS, ON_NETWORK),
-    "aipw": Case("aipw", UNITS, ROLES | FEW_TREES),
+    "aipw": Case("aipw", UNITS, ROLES),
+    "aipw forest": Case("aipw", UNITS, ROLES | FORESTS),
     "aipw linear": Case("aipw", UNITS, ROLES | LINEAR),
-    "aipw clustered": Case("aipw", UNITS, ROLES | FEW_TREES | {"cluster": "village"}),
+    "aipw clustered": Case("aipw", UNITS, ROLES | {"cluster": "village"}),
     "ipw": Case("ipw", UNITS, ROLES | LINEAR),
     "regression_adjustment": Case("regression_adjustment", UNITS, ROLES | LINEAR),
-    "partial_linear": Case("partial_linear", UNITS, ROLES | FEW_TREES),
+    "partial_linear": Case("partial_linear", UNITS, ROLES),
     "matching": Case("matching", UNITS, ROLES),
     "causal_forest": Case("causal_forest", UNITS, ROLES | FEW_TREES),
-    "did": Case("did", PANEL, OVER_TIME | FEW_TREES),
+    "did": Case("did", PANEL, OVER_TIME),
     "did_forest": Case("did_forest", PANEL, OVER_TIME | FEW_TREES),
     "causal_clustering": Case(
         "causal_clustering",

@@ -183,6 +183,6 @@ def test_ids_and_cluster_codes_are_no_covariates(name):
         CASES[name].on(units, unit="id", covariates=[*COVARIATES, "id"])
     with pytest.raises(ko.OptionError, match="'village' names the clusters"):
         CASES[name].on(units, cluster="village", covariates=[*COVARIATES, "village"])
-    if CASES[name].takes("outcome_model"):
+    if CASES[name].takes("outcome_model") and not CASES[name].takes("leaf_size"):
         with pytest.raises(ko.OptionError, match="'id' holds the ids"):
             CASES[name].on(units, unit="id", outcome_model=["rooms", "id"])

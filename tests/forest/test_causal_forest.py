@@ -134,7 +134,10 @@ def test_prediction_matches_columns_by_name(fit, people):
 
 def test_a_rule_that_the_forest_blurs_is_still_marked(grow, people):
     table = people.assign(took=people.age + people.weight > 1.75)
-    assert first(grow(table, covariates=["age", "weight", "income"])).status != "sound"
+    covariates = ["age", "weight", "income"]
+    assert first(grow(table, covariates=covariates, treatment_model="forest")).status != "sound"
+    with pytest.raises(ko.OverlapError):
+        grow(table, covariates=covariates)
 
 
 def test_one_dominant_cluster_is_noted(grow, people):

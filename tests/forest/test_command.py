@@ -4,6 +4,7 @@ import json
 import pandas as pd
 import pytest
 
+import knockon as ko
 from benchmarks.forests.scenarios import fit_panel, panel
 
 ROLES = ["--outcome", "score", "--treatment", "took", "--covariates", "age,income,town"]
@@ -22,7 +23,7 @@ def test_fit_write_save_and_load(run_cli, source, grow):
     code, out, _ = run_cli(
         "forest", "people.csv", *ROLES, "--trees", 100, *files, "--format", "csv"
     )
-    fit = grow()
+    fit = grow(source, unit="id")
     assert code == 0
     assert pd.read_csv(io.StringIO(out)).estimate[0] == pytest.approx(fit.tidy().estimate[0])
     effects = pd.read_csv("effects.csv", dtype={"id": str})
@@ -73,3 +74,11 @@ def test_bad_input_writes_nothing(run_cli, source, tmp_path, arguments, message)
     assert (code, out) == (2, "")
     assert message in error
     assert [path.name for path in tmp_path.iterdir()] == ["people.csv"]
+
+
+def test_models_designs_and_groups_of_predicted_effect(run_cli, source, grow):
+    options = ["--outcome-model", "forest", "--design", "bernoulli:0.5", "--by-effect", 2]
+    _, out, _ = run_cli("forest", "people.csv", *ROLES, "--trees", 100, *options, "--format", "csv")
+    fit = grow(outcome_model="forest", treatment_model=ko.Bernoulli(0.5))
+    expected = [fit.estimate, *fit.by_effect(2).tidy().estimate]
+    assert pd.read_csv(io.StringIO(out)).estimate.tolist() == pytest.approx(expected)

@@ -50,9 +50,14 @@ def test_shifting_or_rescaling_a_covariate_changes_nothing(study):
         "covariates": CAI[:5],
         "unit": "id",
     }
-    moved = units.assign(age=2e4 - 365 * units["age"], male=units["male"] * 3 + 1)
-    fit = ko.aaipw(units, edges, **roles)
-    pd.testing.assert_frame_equal(ko.aaipw(moved, edges, **roles).tidy(), fit.tidy(), rtol=1e-7)
+    # The search looks for a long tail on the right, so only a linear model is blind to a reversal.
+    for days, model in ((365, "auto"), (-365, "linear")):
+        moved = units.assign(age=2e4 + days * units["age"], male=units["male"] * 3 + 1)
+        fit, other = (
+            ko.aaipw(table, edges, **roles, outcome_model=model, treatment_model=model)
+            for table in (units, moved)
+        )
+        pd.testing.assert_frame_equal(other.tidy(), fit.tidy(), rtol=1e-7)
     assert "have no overlap" in fit.notes[0]
     assert "missing for 155 (155 treated, 0 untreated)" in " ".join(fit.notes)
 

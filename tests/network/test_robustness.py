@@ -59,7 +59,8 @@ def test_a_learner_finds_what_a_linear_model_misses():
     def direct(**models):
         return ko.aaipw(table, network, **ROLES, **models).tidy()["estimate"][1]
 
-    assert direct() > 2
+    assert direct(outcome_model="linear", treatment_model="linear") > 2
+    assert direct() == pytest.approx(1, abs=0.1)
     learners = {"outcome_model": "forest", "treatment_model": Boosting(max_iter=30, max_depth=3)}
     assert direct(**learners) == pytest.approx(1, abs=0.15)
 

@@ -65,7 +65,8 @@ def test_matching(estimand, neighbours):
 
 def test_grf():
     """Both forests are random, so they agree only to a part of a standard error."""
-    forest = ko.causal_forest(TABLE, **ROLES, trees=1000)
+    as_grf = {"outcome_model": "forest", "treatment_model": "forest", "leaf_size": 5}
+    forest = ko.causal_forest(TABLE, **ROLES, **as_grf, trees=1000)
     for target, estimand in {"all": "ate", "treated": "att", "overlap": "overlap"}.items():
         (estimate, error), ours = FIGURES[f"forest {target}"], forest.average(estimand)
         assert ours.estimate == pytest.approx(estimate, abs=error / 2)

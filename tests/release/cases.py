@@ -1,6 +1,7 @@
 """Fixed inputs, and a call of every estimator on them.
 
-`python -m tests.release.cases`, with a release installed, records what that release gives.
+`python -m tests.release.cases`, with a release installed, records what that release gives. The
+calls name the models that were the defaults of 0.1.0, as the changelog tells users to.
 """
 
 import json
@@ -58,7 +59,7 @@ SERIES = UNITS[:90].eval("day = id\ncontrol = age.cumsum()\nsales = 50 + 2 * con
 ROLES = {"outcome": "wage", "treatment": "took", "covariates": ["age", "income", "region"]}
 LINEAR = ROLES | {"outcome_model": "linear", "treatment_model": "linear"}
 FOREST = ROLES | {"outcome_model": "forest", "treatment_model": "forest", "trees": 40}
-TREES = ROLES | {"trees": 40, "leaf_size": 5}
+TREES = FOREST | {"leaf_size": 5}
 OVER_TIME = {"unit": "id", "time": "year"}
 VILLAGES = ROLES | {"treatment": "village_took", "cluster": "village"}
 IMPACT = {"outcome": "sales", "time": "day", "controls": ["control"], "start": 70, "draws": 400}

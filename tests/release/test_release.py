@@ -27,6 +27,7 @@ CHANGED = {
     "matching clustered": ("Clusters", FIXED),
     "did clustered": ("Clusters", FIXED),
     "causal_forest clustered": ("Clusters", FIXED),
+    "causal_forest ranking": ("Groups of predicted effect", ["term", "status"]),
 }
 
 
@@ -44,8 +45,10 @@ def test_tables_are_those_of_the_release(name):
         assert moved.max() < 1.5 or now.std_error.isna().all()
 
 
-@pytest.mark.parametrize("name", ["causal", "first_difference"])
+@pytest.mark.parametrize(
+    "name", ["causal_forest_v1", "first_difference_forest_v1", "causal_forest_v2"]
+)
 def test_saved_forests_give_their_old_numbers(name):
-    found = forest_numbers(ko.load_forest(STORED / f"{name}_forest_v1.npz"))
-    for part, expected in json.loads((STORED / f"{name}_forest_v1.json").read_text()).items():
+    found = forest_numbers(ko.load_forest(STORED / f"{name}.npz"))
+    for part, expected in json.loads((STORED / f"{name}.json").read_text()).items():
         assert found[part] == pytest.approx(expected, rel=1e-9, abs=1e-12), part

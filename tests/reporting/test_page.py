@@ -111,7 +111,8 @@ def test_refusals_write_nothing(tmp_path):
 
 
 def test_a_long_table_is_whole_and_says_that_it_scrolls(tmp_path):
-    table = effect_table(["direct"] * 30, range(30), [1] * 30, level=0.9, group=range(30))
+    estimates = Estimates.from_errors(np.arange(30.0), np.ones(30), None)
+    table = effect_table(["direct"] * 30, estimates, 0.9, group=range(30))
     page = Page(ko.report(replace(effects(), _table=table), path=tmp_path / "a.html"))
     assert page.tags.count("tr") == 31
     assert "all 30 rows" in page.text

@@ -83,7 +83,7 @@ def aipw(
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
-        >>> fit = ko.aipw(sim.units, **sim.roles, estimand="att", trees=50)
+        >>> fit = ko.aipw(sim.units, **sim.roles, estimand="att")
         >>> estimate, error = fit.estimate, fit.std_error
     """
     return _estimate(AIPW, locals())
@@ -131,7 +131,7 @@ def partial_linear(given: dict[str, Any]) -> ModelledEffects:
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
-        >>> fit = ko.partial_linear(sim.units, **sim.roles, trees=50)
+        >>> fit = ko.partial_linear(sim.units, **sim.roles)
     """
     return _estimate(PARTIAL, given)
 

@@ -9,6 +9,7 @@ import pandas as pd
 from knockon.average.methods import AIPW, IPW, PARTIAL, REGRESSION
 from knockon.average.scorer import AverageScorer
 from knockon.errors import OptionError
+from knockon.models.choice import idle_trees_notes
 from knockon.models.learners.base import Role
 from knockon.results import plots
 from knockon.results.weighted import WeightedEffects
@@ -48,7 +49,7 @@ class AdjustedEffects(WeightedEffects):
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> figure = fit.plot_overlap()
         """
         return self.plot("overlap")
@@ -75,7 +76,10 @@ class ModelledEffects(AdjustedEffects):
         if scorer.sample.panel is not None:
             manner = f" by {title.lower()}" if nuisances.covariates.names else ""
             title = f"Difference in differences{manner}"
-        effects = cls._of(scorer, title, facts=_facts(scorer), assumptions=(*assumed, *others))
+        notes = idle_trees_notes(nuisances.outcome_model, nuisances.treatment_model)
+        effects = cls._of(
+            scorer, title, facts=_facts(scorer), notes=notes, assumptions=(*assumed, *others)
+        )
         crowded = len(nuisances.folds[0]) == 1 and nuisances.crowded
         return replace(effects, notes=(*effects.notes, _CROWDED)) if crowded else effects
 
@@ -91,7 +95,7 @@ class ModelledEffects(AdjustedEffects):
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> on_treated = fit.reuse("aipw", estimand="att")
         """
         if unknown := sorted(set(options) - {"estimand", "normalize", "clip", "sandwich"}):
@@ -110,7 +114,7 @@ class ModelledEffects(AdjustedEffects):
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> list(fit.predictions())
             ['fold', 'propensity', 'control_mean', 'treated_mean']
         """

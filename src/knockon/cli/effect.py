@@ -56,7 +56,6 @@ class EffectCommand(FitsEffect, Averages, Models):
             raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")
         fit = self.call(function, table, **settings)
         self.unused(_UNUSED.get(method, ""), f"in {method}")
-        self.note_unused_trees(fit)
         results = self.results(fit, *([ko.sensitivity(fit)] if self.sensitivity else []))
         if self.outcome_weights is not None:
             self.write(table.assign(outcome_weight=fit.outcome_weights), self.outcome_weights)

@@ -24,6 +24,11 @@ class ForestCommand(FitsEffect, Averages, Designed):
     outcome: Annotated[Text, Option(help="The outcome's column.")] = None  # type: ignore[assignment]
     treatment: Annotated[Text, Option(help="The treatment: yes/no or a dose.")] = None  # type: ignore[assignment]
     covariates: Annotated[Text, Option(help="Columns, with commas between.")] = None  # type: ignore[assignment]
+    outcome_model: Annotated[Text, Option(help="What centres the outcome: auto or forest.")] = None
+    treatment_model: Annotated[Text, Option(help="The same for the treatment.")] = None
+    by_effect: Annotated[
+        int | None, Option(help="Compare this many groups of predicted effect.")
+    ] = None
     project: Annotated[str, Option(help="Columns for a best linear projection.")] = ""
     test: Annotated[bool, Option("--test", help="Test whether the effects really vary.")] = False
     leaf_size: Annotated[
@@ -54,6 +59,7 @@ class ForestCommand(FitsEffect, Averages, Designed):
         elif self.time is not None and self.output_format is OutputFormat.csv:
             tell(f"Note: {fit.unadjusted.title}. {fit.unadjusted.finding}")
         others += [fit.best_linear_projection(split(self.project))] if self.project else []
+        others += [] if self.by_effect is None else [fit.by_effect(self.by_effect)]
         others += [fit.calibration(), fit.rank_effects()] if self.test else []
         results = self.results(fit, *others)
         if self.output is not None:
@@ -66,11 +72,12 @@ class ForestCommand(FitsEffect, Averages, Designed):
     def _predict(self, saved: Path) -> None:
         from knockon.files import csv_text
 
-        if self.given(f"{_FITTING} report design balance simultaneous"):
+        if self.given(f"{_FITTING} report design balance simultaneous by_effect"):
             raise OptionError("`load` only predicts. Give it the table, `unit` and `output`.")
         if self.output_format is OutputFormat.json:
             raise OptionError("`load` prints its effects as CSV, or writes them to `output`.")
-        self.unused("categorical treated periods trees leaf_size clip seed", "with `load`")
+        settings = "trees leaf_size outcome_model treatment_model clip seed"
+        self.unused(f"categorical treated periods {settings}", "with `load`")
         fit = ko.load_forest(saved, n_jobs=self.n_jobs)
         codings = fit.sample.covariates.codings
         text = [coding.name for coding in codings if coding.levels is not None]

@@ -54,7 +54,6 @@ class NetworkCommand(FitsEffect, Models, Ties):
             fit = self.call(ko.auto_g, table, network, **settings)
         else:
             fit = self.call(ko.aaipw, table, network, **settings, **self.given("estimator"))
-        self.note_unused_trees(fit)
         self.emit(*self.results(fit, *([fit.curve()] if self.curve else [])))
 
     def _variance(self) -> Any:

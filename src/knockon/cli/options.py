@@ -173,22 +173,24 @@ class FitsEffect(Reports):
 
 
 class Designed(Command):
-    """A command that can be told how an experiment was randomised."""
+    """A command that models the outcome, and the treatment unless it is told the design."""
 
     design: Annotated[Text, Option(help=f"How it was randomised: {values.DESIGNS}.")] = None
     trees: Annotated[int | None, Option(help="The size of each forest.")] = None
+    outcome_model: Annotated[Text, Option(help=_MODEL)] = None
+    treatment_model: Annotated[Text, Option(help=_MODEL)] = None
 
     @property
     def models(self) -> dict[str, Any]:
+        if self.design is not None and self.treatment_model is not None:
+            raise OptionError("Give `treatment_model` or `design`, not both.")
         design = {} if self.design is None else {"treatment_model": values.design(self.design)}
-        return design | self.given("trees")
+        return design | self.given("trees outcome_model treatment_model")
 
 
 class Models(Designed):
-    """A command that fits an outcome model and a treatment model."""
+    """A command whose two models are cross-fitted on folds that the user may set."""
 
-    outcome_model: Annotated[Text, Option(help=_MODEL)] = None
-    treatment_model: Annotated[Text, Option(help=_MODEL)] = None
     folds: Annotated[Text, Option(help="For cross-fitting: a number, 1 for none, or a column.")] = (
         None
     )
@@ -196,19 +198,11 @@ class Models(Designed):
 
     @property
     def models(self) -> dict[str, Any]:
-        if self.design is not None and self.treatment_model is not None:
-            raise OptionError("Give `treatment_model` or `design`, not both.")
-        return super().models | self.given("outcome_model treatment_model folds repeats")
+        return super().models | self.given("folds repeats")
 
     @property
     def model_columns(self) -> list[str]:
         return [name for model in self.models.values() if isinstance(model, list) for name in model]
-
-    def note_unused_trees(self, fit: "ko.Result") -> None:
-        if not any(
-            "forest" in fit.facts.get(f"{role} model", "") for role in ("outcome", "treatment")
-        ):
-            self.unused("trees", "where neither model is a forest")
 
 
 class Averages(Command):

@@ -84,7 +84,7 @@ class GrownForest:
             response = _response_chance(sample, settings, clip, n_jobs)
             answering = training_rows(sample, response)
 
-        centring, of_treatment = _centrings(sample, settings, models, n_jobs)
+        centring, of_treatment = _centrings(sample, settings, models, everyone.varies, n_jobs)
         treatment, variance = sample.chance, np.empty(0)
         if treatment is None:
             treatment = of_treatment.predict(everyone, sample.treatment, Part.TREATMENT)
@@ -228,10 +228,14 @@ def _response_chance(sample: Sample, settings: Settings, clip: float, n_jobs: in
 
 
 def _centrings(
-    sample: Sample, settings: Settings, models: tuple[Model, Model], n_jobs: int | None
+    sample: Sample,
+    settings: Settings,
+    models: tuple[Model, Model],
+    varies: bool,
+    n_jobs: int | None,
 ) -> list[Centring]:
     forest = ByForest(settings, n_jobs)
-    if not any(isinstance(model.learner, Auto) for model in models):
+    if not (varies and any(isinstance(model.learner, Auto) for model in models)):
         return [forest, forest]
     generator = np.random.default_rng(settings.seed)
     folds = Folds.draw(sample, FOLDS, 1, generator, arm=sample.treatment)[0]

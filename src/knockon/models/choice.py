@@ -29,6 +29,7 @@ class Model:
     columns: tuple[str, ...] | None = None  # in place of the covariates
     formula: str | None = None  # its right-hand side
     design: Design | None = None  # it tells who was assigned; the learner, who complied or answered
+    trees: int | None = None  # as the user gave it, whether or not the learner is a forest
 
     @classmethod
     def parse(cls, value: Any, option: str, listed: str, trees: int | None = None) -> "Model":
@@ -106,9 +107,14 @@ def parse_models(
     outcome_model: Any, treatment_model: Any, listed: str, trees: int | None
 ) -> tuple[Model, Model]:
     return (
-        Model.parse(outcome_model, "outcome_model", listed, trees),
+        replace(Model.parse(outcome_model, "outcome_model", listed, trees), trees=trees),
         Model.parse(treatment_model, "treatment_model", listed, trees),
     )
+
+
+def idle_trees_notes(*models: Model) -> tuple[str, ...]:
+    idle = models[0].trees and not any(isinstance(m.learner, ForestLearner) for m in models)
+    return ("`trees` plays no part, as neither model is a forest.",) if idle else ()
 
 
 def covariates_read(sample: Sample, models: Iterable[Model]) -> Covariates:

@@ -12,7 +12,7 @@ from knockon.data.covariates import Features
 from knockon.data.network import with_values
 from knockon.errors import DataError, listing
 from knockon.inference.support import Support
-from knockon.models.choice import Model
+from knockon.models.choice import Model, idle_trees_notes
 from knockon.models.folds import Folds
 from knockon.models.glm import MILD_PENALTY
 from knockon.models.learners.auto import Auto
@@ -39,7 +39,7 @@ from knockon.network.scorer import Analysis
 from knockon.network.setting import Setting, Stream
 from knockon.network.terms.default import DefaultTerms, Terms, side_by_side
 from knockon.network.terms.formula import model_terms
-from knockon.network.terms.searched import TermSearch
+from knockon.network.terms.searched import SearchedTerms, TermSearch
 from knockon.results.wording import describe_folds
 
 DEFAULT_FOLDS = 5
@@ -78,7 +78,9 @@ class BothModels:
         propensities = self._propensities(terms, for_treatment, draws)
         extras = [self._propensity_columns(each) for each in propensities]
         outcomes = [self._outcome(terms, *each) for each in zip(draws, extras, strict=True)]
-        rule, notes = choose_rule(setting, self.variance, outcomes[0].observed.mean)
+        rule, notes = choose_rule(
+            setting, self.variance, _explained(terms, outcomes[0].observed.mean)
+        )
         estimators = [
             Estimator(exposure, outcome, weighting, rule, self.unsupported)
             for outcome, weighting in zip(
@@ -173,11 +175,12 @@ class BothModels:
         first, learners = estimators[0], (self.outcome_model.learner, self.treatment_model.learner)
         contagion = isinstance(first.outcome, ContagiousOutcome)
         facts = wording.model_facts(first, propensity.description)
+        notes += idle_trees_notes(self.outcome_model, self.treatment_model)
         column = self.folds if isinstance(self.folds, str) else None
         if not all(learner.parametric for learner in learners):
             facts["cross-fitting"] = describe_folds([each.folds for each in draws], column)
         elif (self.folds, self.repeats) != (DEFAULT_FOLDS, 1):
-            notes += ("`folds` and `repeats` play no part, as linear models are not cross-fitted.",)
+            notes += ("`folds` and `repeats` play no part, as regressions are not cross-fitted.",)
         return Analysis(
             title=TITLES[self.estimator] + (", with contagion" if contagion else ""),
             label=LABELS[self.estimator],
@@ -223,7 +226,7 @@ def fit_outcome_alone(
         fitted = fitted.with_coefficients(coefficients)
         notes = ("Coefficients were given, so the intervals leave out their estimation.",)
     averaged: Outcome = CovariateAveraged(fitted, contagion or True) if covariate_model else fitted
-    rule, widening = choose_rule(setting, variance, fitted.regression.fitted)
+    rule, widening = choose_rule(setting, variance, _explained(terms, fitted.regression.fitted))
     estimator = Estimator(exposure, averaged, None, rule)
     method = f"coding, on {np.count_nonzero(rows):,} units" if coding else "pseudo-likelihood"
     return Analysis(
@@ -240,6 +243,12 @@ def fit_outcome_alone(
         coefficients=_coefficients(fitted),
         contagion=bool(contagion),
     )
+
+
+def _explained(terms: Terms, fitted: Floats) -> Floats:
+    """Effects of clusters would hide shared shocks, which still weigh on a mean's variance."""
+    hidden = isinstance(terms, SearchedTerms) and terms.places is not None
+    return np.zeros(len(fitted)) if hidden else fitted
 
 
 def _coefficients(outcome: Outcome) -> dict[str, dict[str, float]]:

@@ -47,7 +47,7 @@ def report(*results: Result, path: str | os.PathLike[str], title: str | None = N
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
-        >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+        >>> fit = ko.aipw(sim.units, **sim.roles)
         >>> page = ko.report(fit, ko.balance(fit), path="report.html")
     """
     file = Path(path).expanduser()

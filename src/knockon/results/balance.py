@@ -62,7 +62,7 @@ class Balance(Result):
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> figure = ko.balance(fit).plot()
         """
         return plots.balance.plot_balance(self._table, self.threshold)
@@ -88,7 +88,7 @@ def balance(
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
-        >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+        >>> fit = ko.aipw(sim.units, **sim.roles)
         >>> figure = ko.balance(fit, fit.reuse("ipw")).plot()
     """
     _check(fits, threshold)

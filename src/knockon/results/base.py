@@ -69,7 +69,7 @@ class Result:
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> figure = fit.figures()["Overlap"]
         """
         return {self.title: self.plot()}

@@ -60,7 +60,7 @@ class Sensitivity(Result):
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> figure = ko.sensitivity(fit).plot()
         """
         marks = self._table.iloc[1:]
@@ -102,7 +102,7 @@ def sensitivity(
 
     Example:
         >>> sim = ko.simulate(n=400, outcome="continuous")
-        >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+        >>> fit = ko.aipw(sim.units, **sim.roles)
         >>> needed = ko.sensitivity(fit, benchmark="x1").robustness_value
     """
     _check(fit, outcome_r2, treatment_r2, rho)

@@ -112,7 +112,7 @@ class WeightedEffects(Effects):
 
         Example:
             >>> sim = ko.simulate(n=400, outcome="continuous")
-            >>> fit = ko.aipw(sim.units, **sim.roles, trees=50)
+            >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> fit.by("x1").by("x2").tidy()["group"].tolist()
             ['0, 0', '0, 1', '1, 0', '1, 1']
         """

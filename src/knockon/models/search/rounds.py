@@ -41,12 +41,13 @@ def find_terms(
     """
     rows = rows[:: min(-(-len(rows) // _SAMPLED_ROWS), _SAMPLED_SHARE) or 1]
     target = target[rows]
-    if len(rows) < _FEWEST_ROWS or not columns.shape[1] or np.ptp(target) == 0:
+    if len(rows) < _FEWEST_ROWS or np.ptp(target) == 0:
         return []
     if not logistic:
         target = (target - target.mean()) / target.std()
     columns = columns[rows]
-    used = _most_telling(columns, target, focus)
+    if not (used := _most_telling(columns, target, focus)).size:
+        return []
     columns = np.asfortranarray(columns[:, used])
     focused = np.flatnonzero(np.isin(used, focus))
     base = np.hstack([columns, *(block[rows] for block in others)])

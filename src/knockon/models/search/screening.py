@@ -40,25 +40,35 @@ class Screen:
         `residual` is scaled so that its variance is `weights`, and `least` is a chi-square.
         """
         values = evaluate(parents, self.columns)
-        sums = self._running(values * residual[:, None])
-        mass = self._running(values * values * weights[:, None])
-        share = ratio(mass, mass[:, -1:])
-        spread = mass * (1 - share)
-        gains = ratio((sums - share * sums[:, -1:]) ** 2, spread) * (np.abs(share - 0.5) < 0.499)
+        scores, squares = values * residual[:, None], values * values * weights[:, None]
+        sums, mass = self._running(scores), self._running(squares)
+        gains = _gains(sums, mass, sums[:, -1:], mass[:, -1:])
         best, cuts = gains.max(axis=1), gains.round(2).argmax(axis=1)
         for place, parent in enumerate(parents):
             best[[piece.column for piece in parent], place] = 0
         order = np.argsort(-best.round(2), axis=None, kind="stable")[:_PAIRS]
-        return [
-            times(parents[place], piece)
-            for column, place in zip(*np.unravel_index(order, best.shape), strict=True)
-            if best[column, place] > least
-            for piece in self.shapes(int(column), cuts[column, place], alone=not parents[place])
-        ]
+        found: list[Product] = []
+        for column, place in zip(*np.unravel_index(order, best.shape), strict=True):
+            if best[column, place] > least:
+                knot = self._knot(column, cuts[column, place], scores[:, place], squares[:, place])
+                shapes = self.shapes(int(column), knot, alone=not parents[place])
+                found += [times(parents[place], piece) for piece in shapes]
+        return found
 
-    def shapes(self, column: int, cut: int, alone: bool) -> Iterator[Piece]:
+    def _knot(self, column: int, cut: int, scores: Floats, squares: Floats) -> float:
+        """The best value near an edge. A step left on the grid would bias a large sample."""
+        edges, values = self.edges[column], self.columns[:, column]
+        cut = min(cut, len(edges) - 1)
+        if not 0 < cut < len(edges) - 1:
+            return float(edges[cut])
+        below = values <= edges[cut - 1]
+        near = np.flatnonzero(~below & (values < edges[cut + 1]))
+        knots, which = np.unique(values[near], return_inverse=True)
+        sums, mass = (v @ below + np.bincount(which, v[near]).cumsum() for v in (scores, squares))
+        return float(knots[_gains(sums, mass, scores.sum(), squares.sum()).round(2).argmax()])
+
+    def shapes(self, column: int, knot: float, alone: bool) -> Iterator[Piece]:
         edges = self.edges[column]
-        knot = float(edges[min(cut, len(edges) - 1)])
         yield Piece(column, Shape.STEP_UP, knot)
         if not alone:
             yield Piece(column, Shape.STEP_DOWN, knot)
@@ -85,6 +95,12 @@ class Screen:
     def _running(self, values: Floats) -> Floats:
         sums = self.membership @ np.ascontiguousarray(values, dtype=np.float32)
         return sums.reshape(len(self.edges), _BINS, -1).cumsum(axis=1, dtype=float)
+
+
+def _gains(sums: Floats, mass: Floats, total: Floats, whole: Floats) -> Floats:
+    """The chi-square of each cut, from the score and the mass that lie below it."""
+    share = ratio(mass, whole)
+    return ratio((sums - share * total) ** 2, mass * (1 - share)) * (np.abs(share - 0.5) < 0.499)
 
 
 def _edges(ordered: Floats) -> Floats:
