@@ -12,6 +12,7 @@ from benchmarks import harness
 from benchmarks.harness import best_time, seconds
 
 LINEAR = {"outcome_model": "linear", "treatment_model": "linear"}
+FORESTS = {"outcome_model": "forest", "treatment_model": "forest"}
 
 
 class Case:
@@ -71,7 +72,8 @@ METHODS = {
     "aaipw, printed and reported": (20_000, report),
     "auto_g": (10_000, lambda c: ko.auto_g(c.table, c.ties, **c.roles, unit="id")),
     "simulate": (50_000, lambda c: ko.simulate(c.ties, process="scaled").units),
-    "aipw, 100 trees": (10_000, lambda c: ko.aipw(c.table, **c.roles, trees=100)),
+    "aipw, 100 trees": (10_000, lambda c: ko.aipw(c.table, **c.roles, **FORESTS, trees=100)),
+    "aipw": (50_000, lambda c: ko.aipw(c.table, **c.roles)),
     "aipw, linear": (100_000, lambda c: ko.aipw(c.table, **c.roles, **LINEAR)),
     "ipw, linear": (100_000, lambda c: ko.ipw(c.table, **c.roles, **LINEAR)),
     "regression_adjustment, linear": (

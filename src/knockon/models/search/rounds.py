@@ -33,11 +33,13 @@ def find_terms(
     clusters: Ints | None = None,
     others: Sequence[Floats] = (),
     focus: Sequence[int] = (),
+    shrunk: bool = True,
 ) -> list[Product]:
     """The terms in `columns` that a regression of the target on them, and on `others`, lacks.
 
     It learns from these `rows`, or an even sample of many. Products with the `focus` columns are
-    always tried.
+    always tried. With few rows for the columns, it picks those to leave free if the rest will be
+    `shrunk`, and otherwise adds nothing.
     """
     rows = rows[:: min(-(-len(rows) // _SAMPLED_ROWS), _SAMPLED_SHARE) or 1]
     target = target[rows]
@@ -53,6 +55,8 @@ def find_terms(
     base = np.hstack([columns, *(block[rows] for block in others)])
     informative = 2 * min(target.sum(), len(rows) - target.sum()) if logistic else len(rows)
     if ROWS_PER_SLOPE * base.shape[1] > informative:
+        if not shrunk:
+            return []
         base = columns[:, focused]
     groups = None if clusters is None else clusters[rows]
     most = int(min(_MOST_TERMS, informative // _ROWS_PER_TERM))

@@ -17,6 +17,8 @@ from knockon.network.terms.default import DefaultTerms, exposure_variables, roun
 
 _EVIDENT = 2.0  # standard errors of the outcome's clustering
 _MOST_DUMMIES, _UNITS_PER_DUMMY = 200, 20
+_SUMS, _SURROUNDINGS = "neighbour_sum", "neighbour_"
+_UNITS_PER_COLUMN = 10
 _MOST_OTHERS = 300  # columns that a search adjusts for without looking into them
 
 
@@ -27,6 +29,7 @@ class SearchedTerms:
     shifting: tuple[Product, ...] = ()  # these also read own treatment or the treated share
     places: Features | None = None  # for the effects of clusters
     summary: str = ""
+    spare: str = _SUMS  # how the names begin of the columns that a small network does without
 
     @property
     def covariates(self) -> Covariates:
@@ -35,8 +38,9 @@ class SearchedTerms:
     @cached_property
     def fixed(self) -> Features:
         """A term that describes a unit may matter in its neighbours too."""
+        usual = _thinned(self.plain, self.spare).fixed
         if not self.found.products and self.places is None:
-            return self.plain.fixed
+            return usual
         setting, found = self.plain.exposure.setting, self.found.features(self._columns.values)
         own = [
             place
@@ -45,7 +49,7 @@ class SearchedTerms:
         ]
         means = ratio(setting.rings[0] @ found.values[:, own], setting.ring_sizes[:, [0]])
         nearby = Features(tuple(f"neighbour_mean({found.names[place]})" for place in own), means)
-        return side_by_side(self.plain.fixed, found, nearby, *filter(None, [self.places]))
+        return side_by_side(usual, found, nearby, *filter(None, [self.places]))
 
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
         usual = self.plain.varying(units, own, treated)
@@ -80,15 +84,16 @@ class SearchedTerms:
 class TermSearch:
     """As off a network, each model gets what either search found."""
 
-    plain: DefaultTerms
+    given: DefaultTerms
     found: Found
     of_outcome: list[Product]
     of_treatment: list[Product]
     names: tuple[str, ...]
 
     @classmethod
-    def run(cls, plain: DefaultTerms, *, assigned: bool) -> "TermSearch":
+    def run(cls, given: DefaultTerms, *, assigned: bool) -> "TermSearch":
         """`assigned` says that a known design gave the treatment."""
+        plain = _thinned(given, _SUMS)
         setting, (columns, others) = plain.exposure.setting, _split_columns(plain)
         sample, everyone = setting.sample, np.arange(len(setting))
         targets = [setting.sent, sample.treatment][
@@ -105,6 +110,7 @@ class TermSearch:
                 logistic=True,
                 clusters=sample.clusters,
                 others=[others, load],
+                shrunk=False,
             )
         ]
         state = everyone, sample.treatment, plain.exposure.treated(setting.sent)
@@ -119,22 +125,35 @@ class TermSearch:
             clusters=sample.clusters,
             others=[others, plain.varying(*state).values],
             focus=focus,
+            shrunk=False,
         )
         found = Found.of([*of_treatment, *(without(each, focus) for each in of_outcome)], columns)
-        return cls(plain, found, of_outcome, of_treatment, both.names)
+        return cls(given, found, of_outcome, of_treatment, both.names)
 
     def for_treatment(self) -> SearchedTerms:
         summary = f"; auto found {describe_terms(self.of_treatment, self.names)}"
-        return SearchedTerms(self.plain, self.found, summary=summary)
+        return SearchedTerms(self.given, self.found, summary=summary, spare=_SURROUNDINGS)
 
     def for_outcome(self) -> SearchedTerms:
         width = len(self.found.names)
         shifting = tuple(product for product in self.of_outcome if product[-1].column >= width)
         summary = f"; auto found {describe_terms(self.of_outcome, self.names)}"
-        terms = SearchedTerms(self.plain, self.found, shifting, summary=summary)
+        terms = SearchedTerms(self.given, self.found, shifting, summary=summary)
         if (places := _cluster_effects(terms)) is None:
             return terms
         return replace(terms, places=places, summary=f"{summary}; compares within clusters")
+
+
+def _thinned(plain: DefaultTerms, spare: str) -> DefaultTerms:
+    """In a small network, a slope for everything would fit noise and seem to decide treatment."""
+    names = plain.fixed.names
+    described = sum(name.startswith(_SUMS) for name in names)
+    if _UNITS_PER_COLUMN * 3 * described <= len(plain.fixed.values):
+        return plain
+    kept = [place for place, name in enumerate(names) if not name.startswith(spare)]
+    return replace(
+        plain, fixed=Features(tuple(names[k] for k in kept), plain.fixed.values[:, kept])
+    )
 
 
 def _split_columns(plain: DefaultTerms) -> tuple[Features, Floats]:
