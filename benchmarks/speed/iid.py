@@ -13,7 +13,7 @@ from scipy.special import expit
 import knockon as ko
 from benchmarks import harness
 from benchmarks.harness import best_time, markdown, run_json, seconds
-from benchmarks.studies.iid import PENSION
+from benchmarks.studies.iid import FORESTS, PENSION
 from knockon.parallel import worker_count
 
 PENSION_FILE = harness.DATA / "iid" / "pension" / "pension.csv"
@@ -33,7 +33,7 @@ def pension_analysis():
     people, fits = pd.read_csv(PENSION_FILE), []
 
     def analyse(table, **options):
-        fit = ko.aipw(table, **PENSION, **options)
+        fit = ko.aipw(table, **PENSION, **FORESTS, **options)
         ko.balance(fit, fit.reuse("ipw"), fit.reuse("regression_adjustment"))
         fits.append(fit.estimate)
 

@@ -9,6 +9,7 @@ from benchmarks.harness import DATA, markdown, publish
 from knockon.parallel import map_tasks
 
 UNITS, DRAWS, FOREST_DRAWS = 2_000, 1_000, 300
+FORESTS = {"outcome_model": "forest", "treatment_model": "forest"}
 ROLES = {"outcome": "y", "treatment": "d", "covariates": ["x1", "x2", "x3"]}
 RIGHT, WRONG = "~ x1 + bend + x3", "~ x1 + x2 + x3"
 PENSION = {
@@ -84,8 +85,9 @@ def variations(seed):
 
 
 def forests(seed):
-    fit = ko.aipw(draw(seed), **ROLES, trees=100, n_jobs=1)
-    return summarise({"AIPW, forests of 100 trees": fit})
+    fit = ko.aipw(draw(seed), **ROLES, **FORESTS, trees=100, n_jobs=1)
+    default = ko.aipw(draw(seed), **ROLES, n_jobs=1)
+    return summarise({"AIPW, forests of 100 trees": fit, "AIPW, default models": default})
 
 
 def summarise(fits):
@@ -112,7 +114,7 @@ def coverage_rows():
 
 
 def pension_rows():
-    fit = ko.aipw(pd.read_csv(DATA / "iid" / "pension" / "pension.csv"), **PENSION)
+    fit = ko.aipw(pd.read_csv(DATA / "iid" / "pension" / "pension.csv"), **PENSION, **FORESTS)
     fits = [fit, fit.reuse("ipw"), fit.reuse("regression_adjustment")]
     gaps = ko.balance(*fits).tidy().query("covariate == 'db'").set_index("method").std_difference
     yield {"estimator": "Published AIPW", "estimate": "11,553.5", "error": "1,164.5", "`db`": ""}

@@ -80,10 +80,13 @@ def test_clusters_that_confound_are_adjusted_for(method):
 
 @pytest.mark.parametrize("method", ["aipw", "aaipw"])
 def test_nothing_is_lost_on_a_linear_truth(method):
-    table = draw("line", 0, spread=method == "aaipw")
-    auto, linear = estimate(method, table), estimate(method, table, **LINEAR)
-    assert auto.estimate == pytest.approx(linear.estimate, abs=0.2 * linear.std_error)
-    assert auto.std_error == pytest.approx(linear.std_error, rel=0.05)
+    tables = [draw("line", seed, spread=method == "aaipw") for seed in range(8)]
+    auto, linear = (
+        pd.DataFrame([estimate(method, table, **models) for table in tables])
+        for models in ({}, LINEAR)
+    )
+    assert ((auto.estimate - linear.estimate).abs() / linear.std_error).mean() < 0.2
+    assert auto.std_error.mean() == pytest.approx(linear.std_error.mean(), rel=0.03)
 
 
 @pytest.mark.parametrize("method", ["aipw", "ipw", "regression_adjustment", "aaipw"])

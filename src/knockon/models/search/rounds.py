@@ -13,7 +13,7 @@ from knockon.models.search.terms import Piece, Product, evaluate
 
 ROWS_PER_SLOPE = 5  # with fewer, plain slopes too must earn their place
 _FEWEST_ROWS = 30
-_SAMPLED_ROWS, _SAMPLED_SHARE = 20_000, 20
+_SAMPLED_ROWS, _SAMPLED_SHARE = 20_000, 50
 _MOST_COLUMNS = 250
 _MOST_TERMS, _ROWS_PER_TERM = 100, 15
 _MOST_PIECES = 3
@@ -74,10 +74,6 @@ class _Working:
     inverse: Floats
     target: Floats  # weighted
 
-    def beyond_base(self, values: Floats) -> Floats:
-        values = values * self.root
-        return values - self.base @ (self.inverse @ (self.base.T @ values))
-
 
 @dataclass(frozen=True, eq=False)
 class _Search:
@@ -136,16 +132,33 @@ class _Search:
     def _choose(
         self, pool: list[Product], held: int, working: _Working, residual: Floats
     ) -> tuple[list[Product], Floats]:
-        values = working.beyond_base(self._standardised(pool))
-        both = np.column_stack([values, working.target])
-        gram = both.T @ both
+        values = self._standardised(pool)
+        if self.logistic:
+            values *= working.root
+        on_base = working.base.T @ values
+        explained, scores = working.inverse @ on_base, working.target @ values
+        gram = np.block(
+            [
+                [values.T @ values - on_base.T @ explained, scores[:, None]],
+                [scores, working.target @ working.target],
+            ]
+        )
+
+        def beyond_base(places: Ints) -> Floats:
+            return values[:, places] - working.base @ explained[:, places]
+
         # Of two terms that say the same, the earlier wins, whatever the rounding.
         prices = np.array(list(map(_price, pool))) + 1e-3 * np.arange(len(pool))
-        prices *= self._inflation(values, np.diag(gram)[:-1], residual)
         dof = None if self.logistic else len(residual) - self.base.shape[1]
-        chosen = np.flatnonzero(choose(gram, prices, held, self.most, dof))
-        slopes = invert(gram, chosen)[:-1] @ gram[-1]
-        return [pool[place] for place in chosen], working.target - values @ slopes
+        # Few terms are ever chosen, so only those have their prices looked into.
+        checked = np.zeros(len(pool), dtype=bool)
+        while ((chosen := choose(gram, prices, held, self.most, dof)) & ~checked).any():
+            new = np.flatnonzero(chosen & ~checked)
+            prices[new] *= self._inflation(beyond_base(new), np.diag(gram)[new], residual)
+            checked |= chosen
+        places = np.flatnonzero(chosen)
+        slopes = invert(gram, places)[places] @ gram[-1]
+        return [pool[place] for place in places], working.target - beyond_base(places) @ slopes
 
     def _inflation(self, values: Floats, squares: Floats, residual: Floats) -> Floats:
         """How much noisier each score is than under equal, independent errors.
@@ -163,7 +176,8 @@ class _Search:
         values = evaluate(products, self.screen.columns)
         values -= values.mean(axis=0)
         spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
-        return values / np.where(spread > 1e-9, spread, np.inf)
+        values /= np.where(spread > 1e-9, spread, np.inf)
+        return values
 
 
 def _price(product: Product) -> float:

@@ -1,6 +1,7 @@
 """Forward selection with pruning, on a matrix of cross-products."""
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from knockon.arrays import Flags, Floats
 
@@ -14,12 +15,12 @@ def choose(gram: Floats, prices: Floats, first: int, most: int, dof: float | Non
     The last row and column of `gram` are the target's, and the `first` columns start out chosen.
     The variance is that of the residuals on `dof` degrees of freedom, or else 1.
     """
-    swept, chosen = gram.copy(), np.zeros(len(prices), dtype=bool)
+    swept, chosen = np.array(gram, order="F"), np.zeros(len(prices), dtype=bool)
     floor = _NEW_SHARE * np.maximum(np.diag(gram)[:-1], 1)
 
     def flip(column: int) -> None:
         pivot, line = swept[column, column], swept[column].copy()
-        np.subtract(swept, np.outer(line, line / pivot), out=swept)
+        dger(-1 / pivot, line, line, a=swept, overwrite_a=True)
         swept[column] = swept[:, column] = line / abs(pivot)
         swept[column, column] = -1 / pivot
         chosen[column] = ~chosen[column]
