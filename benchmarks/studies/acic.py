@@ -2,6 +2,7 @@
 
 import tempfile
 from functools import cache, partial
+from importlib import import_module
 
 import networkx as nx
 import numpy as np
@@ -141,4 +142,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    import_module(__spec__.name).main()  # by a name under which workers find its caches

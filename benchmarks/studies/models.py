@@ -1,6 +1,7 @@
 """The default models beside linear ones: where those are right, and where they are not."""
 
 from functools import cache, partial
+from importlib import import_module
 
 import networkx as nx
 import numpy as np
@@ -83,4 +84,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    import_module(__spec__.name).main()  # by a name under which workers find its caches

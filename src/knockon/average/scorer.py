@@ -82,8 +82,10 @@ class AverageScorer(Scorer):
             verdict, facts["first stage"] = judge_instrument(Estimates.averaged(stages), self.level)
         notes = size_notes(self.nuisances.compared.treatment, loading)
         estimates = Estimates.averaged(repeats)
-        if verdict == Verdict() and not stages:
-            verdict = self.balance_verdicts(rows, self._fitted(found), loading, estimates)[0]
+        fitted = None if stages else self._fitted(found)
+        estimates = self.with_unseen_events(estimates, loading, fitted)
+        if verdict == Verdict() and fitted is not None:
+            verdict = self.balance_verdicts(rows, fitted, loading, estimates)[0]
         yield Scored(estimates, [verdict], facts=facts, notes=notes)
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
@@ -122,7 +124,7 @@ class AverageScorer(Scorer):
             return np.where(idle, self.sample.outcome, means[0])
         if means:
             return np.where(arm == 1, means[1], means[0])
-        return np.where(arm == 1, *(np.nanmean(self.sample.outcome[arm == k]) for k in (1, 0)))
+        return self.arm_means
 
     def _learners_verdict(self) -> Verdict:
         nuisances, learners = self.nuisances, [model.learner for model in self.models.values()]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from knockon.data.columns import Table, as_frame, as_names
+from knockon.data.columns import Table, as_frame, as_names, column
 from knockon.data.sample import ROLES, Sample, Subset
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.experiment.analysis.contact import MOST_STEPS
-from knockon.experiment.analysis.known import cluster_strata, id_column
+from knockon.experiment.analysis.known import as_stratified, id_column, require_no_hidden_clusters
 from knockon.experiment.analysis.metric import read_denominator
 from knockon.experiment.analysis.permutation import MOST_DRAWS, spillover_p_value
 from knockon.experiment.analysis.scorer import ClusterScorer
@@ -147,7 +147,7 @@ def cluster_effect(
     *,
     outcome: str,
     treatment: str = "treatment",
-    cluster: str = "cluster",
+    cluster: str | None = None,
     covariates: str | Iterable[str] = (),
     pre_outcome: str | None = None,
     denominator: str | None = None,
@@ -176,7 +176,8 @@ def cluster_effect(
         data: A table with a row for each unit.
         outcome: The outcome's column, or the numerator of a ratio.
         treatment: The treatment's column.
-        cluster: The column of clusters that were randomised.
+        cluster: The column of clusters that were randomised. By default "cluster", and if there is
+            no such column, the units themselves.
         covariates: Columns, measured before treatment, to adjust for.
         pre_outcome: The column of earlier outcomes, to adjust for.
         denominator: A column that makes the metric a ratio of sums, such as clicks over visits.
@@ -185,7 +186,7 @@ def cluster_effect(
         spillover: The most that a unit's outcome can move when all of its neighbours are treated.
         radius: How many steps away a neighbour may be, 1 or 2.
         steps: How many steps along the network spillover is followed when it is estimated.
-        strata: The column of strata, for the spillover test. By default "stratum", if it is there.
+        strata: The column of strata or matched pairs. By default "stratum", if it is there.
         treated: The value that means treated, if that is not obvious.
         weights: A column of observation weights.
         subset: The units to average over. The others still count as neighbours.
@@ -211,8 +212,13 @@ def cluster_effect(
         raise OptionError("`spillover` needs the network too, to count the ties between the arms.")
     data, covariates = as_frame(data), as_names([*as_names(covariates), *as_names(pre_outcome)])
     unit = unit if network is None else unit or id_column(data)
+    named, cluster = cluster is not None, cluster or "cluster"
+    if not named and cluster not in data.columns:
+        column(data, treatment, "treatment")
+        require_no_hidden_clusters(data.drop(columns=outcome, errors="ignore"), treatment)
+        data = data.assign(cluster=range(len(data)))
     sample = Sample.from_table(**picked(locals(), ROLES))
-    blocks = cluster_strata(sample, cluster, strata, by_default=network is not None)
+    sample, blocks = as_stratified(sample, cluster, strata)
     below = read_denominator(sample, denominator)
     sample = replace(sample, outcome=np.where(np.isnan(below), np.nan, sample.outcome))
     require_enough(sample)
@@ -227,6 +233,7 @@ def cluster_effect(
         denominator=below,
         pre_outcome=pre_outcome,
         shares=None if ties is None else neighbour_shares(ties.adjacency, radius),
+        strata=None if sample.chance is None else blocks[sample.clusters],
         steps=steps,
         bound=bound,
     )

@@ -294,6 +294,10 @@ class ClusterEffects(WeightedEffects):
             scorer.population
         )
         facts = {"adjusted for": listing(scorer.sample.covariates.names, most=8) or "nothing"}
+        if scorer.strata is not None:
+            facts["strata"] = f"{scorer.strata.max() + 1:,}, within which the arms are compared"
+        singly = run.labels.max() + 1 == len(run.labels)
+        assigned = f"{'Units' if singly else 'Whole clusters'} were assigned at random."
         p_value = np.nan
         if ties is not None and contact is not None:
             facts["network"] = (
@@ -304,11 +308,11 @@ class ClusterEffects(WeightedEffects):
             facts["spillover test"] = f"p = {p_value:.3f} for no spillover between clusters"
         return cls._of(
             scorer,
-            "Effect in a cluster experiment",
+            f"Effect in {'an' if singly else 'a cluster'} experiment",
             found=found,
             facts=facts,
             meanings={"overall": "Everyone treated, against no one."},
-            assumptions=("Whole clusters were assigned at random.", allowance.assumption),
+            assumptions=(assigned, allowance.assumption),
             outcome_name=metric,
             degrees_of_freedom=plain.freedom,
             unwidened=tuple(map(float, plain.interval(scorer.level)[:2])),

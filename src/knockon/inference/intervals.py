@@ -34,8 +34,9 @@ def t_interval(
 ) -> Interval:
     """The t interval, with room `below` and `above` for a bias of up to that size."""
     margin, excess = t_quantile(dof, level) * error, beyond_bias(estimate, below, above)
+    error = np.asarray(error)
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = 2 * t_tail(dof, np.divide(np.abs(excess), error))
+        p_value = 2 * t_tail(dof, np.where((excess == 0) & (error == 0), 0, np.abs(excess) / error))
     return Interval(estimate - margin - below, estimate + margin + above, p_value)
 
 

@@ -14,6 +14,7 @@ from knockon.data.sample import Sample
 from knockon.errors import FitError, OptionError, OverlapError
 from knockon.inference.bounds import BiasBound
 from knockon.inference.estimates import Estimates
+from knockon.inference.events import unseen_variance
 from knockon.inference.intervals import Interval
 from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, worst
 from knockon.inference.support import Support, Term
@@ -61,6 +62,12 @@ class Scorer(ABC):
             raise OverlapError("No unit of the subset could have had either treatment.")
         return np.flatnonzero(wanted)
 
+    @cached_property
+    def arm_means(self) -> Floats:
+        """The predictions of a method that has no outcome model."""
+        arm, outcome = self.sample.treatment, self.sample.outcome
+        return np.where(arm == 1, *(np.nanmean(outcome[arm == own]) for own in (1, 0)))
+
     def weights_on(self, rows: Ints) -> Floats:
         """The observation weights of these rows, and zero for the others."""
         weights = np.zeros(len(self.sample))
@@ -80,6 +87,14 @@ class Scorer(ABC):
         loadings = loadings - np.outer(target / target.sum(), loadings.sum(axis=0))
         residual = np.nan_to_num(self.sample.outcome - fitted)
         return self.support.leftover.verdicts(residual, loadings, estimates.std_errors)
+
+    def with_unseen_events(
+        self, estimates: Estimates, loadings: Floats, fitted: Floats | None = None
+    ) -> Estimates:
+        """Widen the estimates that rest on few events. `loadings` has a column for each."""
+        columns = loadings.reshape(len(self.sample), -1)
+        extra = unseen_variance(self.sample.outcome, fitted, columns)
+        return replace(estimates, std_errors=np.sqrt(estimates.std_errors**2 + extra))
 
     def surroundings(self) -> dict[str, Floats]:
         """What the method adjusts for beside a unit's own covariates."""
@@ -111,6 +126,13 @@ class Scorer(ABC):
             blank = Scored(Estimates.from_errors(unknown, unknown, nothing))
             yield self._under(verdicts[done:], blank, members, done)
 
+    @cached_property
+    def _rounding(self) -> float:
+        """Where the models fit exactly, what is left is this small, and must not be tested."""
+        outcome = self.sample.outcome[self.sample.observed]
+        size = 1e-11 * outcome.std() + 1e-14 * np.abs(outcome).mean()
+        return size / (np.ptp(self.sample.treatment) or 1)
+
     def _under(self, verdicts: Sequence[Verdict], scored: Scored, rows: Ints, first: int) -> Scored:
         """Join these verdicts to the method's own, and blank what they do not let stand."""
         estimates, count = scored.estimates, len(scored.estimates)
@@ -121,12 +143,16 @@ class Scorer(ABC):
             places = np.tile(scored.rows, count), len(scored.rows) * np.arange(count + 1)
             influence = sparse.csc_array((influence.T.ravel(), *places), (len(self.sample), count))
         blank = (status == WITHHELD) | (status == NO_INTERVAL)
+        exact = estimates.std_errors <= self._rounding
+        nothing = exact & (np.abs(estimates.values) <= self._rounding)
         estimates = replace(
             estimates,
-            values=np.where(status == WITHHELD, np.nan, estimates.values),
-            std_errors=np.where(blank, np.nan, estimates.std_errors),
+            values=np.where(status == WITHHELD, np.nan, np.where(nothing, 0, estimates.values)),
+            std_errors=np.where(blank, np.nan, estimates.std_errors * ~exact),
             influence=influence,
             weighers=tuple(partial(self.outcome_weights, rows, first + k) for k in range(count)),
         )
-        intervals = {k: interval for k, interval in scored.intervals.items() if not blank[k]}
+        intervals = {
+            k: interval for k, interval in scored.intervals.items() if not (blank | nothing)[k]
+        }
         return replace(scored, estimates=estimates, verdicts=verdicts, intervals=intervals)

@@ -26,6 +26,7 @@ EXTRAPOLATE_ABOVE, WITHHOLD_ABOVE, REFUSE_ABOVE = 0.1, 0.9, 0.95
 FEWEST_IN_GROUP = 5  # units in each arm; a whole table needs two
 LEAST_DOSE_LEFT = 0.01  # of a continuous treatment's variance, once covariates are taken out
 FEWEST_EFFECTIVE, LEAST_MEAN_WEIGHT, MOST_CAPPED = 10, 0.5, 0.5  # for the weights of a policy
+_SUSPECT_MEAN_WEIGHT = 1.5
 MOST_SET_ASIDE = 0.5  # of the units, for lacking a confounder
 _FEW_VALUES, _SAMPLED_ROWS = 100, 5_000
 _TIMID_SLOPE = 1.2  # of the true log odds in the fitted ones
@@ -149,7 +150,11 @@ class Support:
         target = sample.weights * (sample.subset & terms[0].concerns(sample.treatment))
         barred = self.barred[needed].any(axis=0) & (target > 0)
         few = target @ barred <= EXTRAPOLATE_ABOVE * target.sum()
-        return barred & (few or sample.chance is not None) | self.set_aside
+        # If none would be left, they stay for any term that needs only their own arm.
+        everyone = not target[~barred].any() and any(
+            len(term.needs) < len(needed) for term in terms
+        )
+        return barred & (few or sample.chance is not None) & (not everyone) | self.set_aside
 
     def verdict(self, rows: Ints, term: Term, *, whole: bool) -> Verdict:
         """For a term averaged over these rows, which are the `whole` table or a part of it."""
@@ -206,6 +211,13 @@ def weights_shortfall(effective_units: float, mean: float, capped_share: float) 
     if effective_units < FEWEST_EFFECTIVE or mean < LEAST_MEAN_WEIGHT:
         return f"there are {int(effective_units)} effective units, of mean weight {mean:.2f}"
     return ""
+
+
+def weights_excess(effective_units: float, mean: float) -> Verdict:
+    """Weights that average far more than 1 show that the treatment model is wrong."""
+    if mean <= _SUSPECT_MEAN_WEIGHT + 3 / np.sqrt(effective_units):
+        return Verdict()
+    return Verdict(EXTRAPOLATED, f"weights average {mean:.1f}, and not 1 as a right model's would")
 
 
 def too_few(sample: Sample, rows: Ints, arms: Sequence[int], fewest: int) -> str:

@@ -104,11 +104,16 @@ class Model:
 
 
 def parse_models(
-    outcome_model: Any, treatment_model: Any, listed: str, trees: int | None
+    outcome_model: Any,
+    treatment_model: Any,
+    listed: str,
+    trees: int | None,
+    usual_trees: int | None = None,
 ) -> tuple[Model, Model]:
+    size = usual_trees if trees is None else trees
     return (
-        replace(Model.parse(outcome_model, "outcome_model", listed, trees), trees=trees),
-        Model.parse(treatment_model, "treatment_model", listed, trees),
+        replace(Model.parse(outcome_model, "outcome_model", listed, size), trees=trees),
+        Model.parse(treatment_model, "treatment_model", listed, size),
     )
 
 

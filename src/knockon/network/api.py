@@ -19,6 +19,8 @@ from knockon.network.result import NetworkEffects
 from knockon.network.setting import Setting
 from knockon.results.calls import picked, recorded
 
+_TREES = 200
+
 
 @recorded
 def aaipw(
@@ -39,7 +41,7 @@ def aaipw(
     treatment_model: Any = "auto",
     folds: int | str = DEFAULT_FOLDS,
     repeats: int = 1,
-    trees: int = 200,
+    trees: int | None = None,
     draws: int = 5000,
     propensity_feature: bool = True,
     estimator: Literal["aaipw", "weighting", "regression"] = "aaipw",
@@ -65,7 +67,8 @@ def aaipw(
         outcome, treatment, covariates, unit: Column names. `unit` holds the network's ids.
         policy: The chance of treatment to evaluate: a number, a column, or a list of those. By
             default the observed share, or 1 under a cluster design.
-        baseline: What to compare it with. By default half the policy, or 0 under a cluster design.
+        baseline: What to compare it with. By default half the policy, or nearer where that is out
+            of reach; or 0 under a cluster design.
         exposure: "count", "full", "any", a `Threshold`, or a function from arrays of treated
             neighbours and degree to a level.
         radius: How many steps a treatment can reach.
@@ -75,13 +78,13 @@ def aaipw(
             a scikit-learn estimator. The treatment model may also be a known design.
         folds: For cross-fitting a learner: a number, or a column of labels.
         repeats: How many times to draw the folds. The estimates are averaged.
-        trees: The size of each forest.
+        trees: The size of each forest, by default 200.
         draws: How often to redraw a known design whose probabilities have no closed form.
         propensity_feature: Give the outcome model the treatment model's log odds.
         estimator: Use both models, or one alone.
         normalize, cap: Scale each arm's weights to mean 1; cap them at sqrt(n) ln(n) / 5.
         extrapolate: Report unsupported terms from the outcome model, marked as such.
-        withhold: If False, use the weights however little support they have.
+        withhold: If False, use the weights however little support they have, and mark the term.
         variance: A `NetworkHAC`, "cluster" or "independent". By default a uniform kernel out to
             twice the radius, widened while residuals stay correlated.
         cluster: A column of groups that share shocks, such as villages.
@@ -101,7 +104,9 @@ def aaipw(
     given = locals()
     require_choice("estimator", estimator, TITLES)
     require_count("draws", draws, least=100, most=1_000_000)
-    for_outcome, for_treatment = parse_models(outcome_model, treatment_model, "linear", trees)
+    for_outcome, for_treatment = parse_models(
+        outcome_model, treatment_model, "linear", trees, usual_trees=_TREES
+    )
     if contagion and not (for_outcome.learner.parametric and exposure in ("count", "full")):
         raise OptionError("`contagion` needs a linear outcome model, and count or full exposure.")
     if contagion and estimator == "weighting":
@@ -110,7 +115,9 @@ def aaipw(
     if (design := for_treatment.design) is not None:
         by_cluster = design.clusters(setting.sample) is not None
         setting = replace(setting, sample=design.applied_to(setting.sample))
-    policies, baselines = choose_policies(setting, policy, baseline, by_cluster=by_cluster)
+    policies, baselines = choose_policies(
+        setting, policy, baseline, by_cluster=by_cluster, by_level=exposure not in ("count", "full")
+    )
     models = BothModels(
         Exposure.choose(setting, exposure, policies + baselines),
         for_outcome,

@@ -1,7 +1,7 @@
 """How far dependence between outcomes reaches, and so how wide the variance must look."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,14 +9,16 @@ from knockon.arrays import Floats, Ints
 from knockon.errors import OptionError, require_choice
 from knockon.inference.hac import NetworkHAC, NetworkRule
 from knockon.inference.rings import map_ring_sums
+from knockon.inference.status import EXTRAPOLATED, Verdict
 from knockon.network.setting import Setting
 
 _SOURCES = 2000
 _SEARCH_STEPS = 1e8
 _EVIDENT = 4.0  # standard errors; nearby pairs overlap, so the usual two would cry wolf
+_SUGGESTIVE = 3.0
 _MATERIAL = 0.1  # of the variance that nearer pairs give
 _MAX_PAIR_SHARE = 0.2  # of all pairs; past this the variance has too few degrees of freedom
-_MAX_WIDENING = 6
+_MAX_WIDENING, _STEPS_BEYOND = 6, 3
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,22 @@ def search_cost(setting: Setting, reach: int) -> float:
     return min(degree.mean() * (degree @ degree / ties.nnz) ** (reach - 1), ties.nnz)
 
 
+class Dependence(NamedTuple):
+    """A variance rule, and whether it looks far enough."""
+
+    rule: NetworkRule
+    notes: tuple[str, ...] = ()
+    of_means: Verdict = Verdict()
+    of_contrasts: Verdict = Verdict()
+
+
 def choose_rule(
-    setting: Setting, variance: Any, fitted: Floats
-) -> tuple[NetworkRule, tuple[str, ...]]:
-    """The rule asked for, or by default one widened until residuals are no longer correlated."""
+    setting: Setting, variance: Any, fitted: Floats, chances: Floats | None
+) -> Dependence:
+    """The rule asked for, or by default one widened until residuals are no longer correlated.
+
+    `chances` are those of treatment given the covariates alone, or None under a known design.
+    """
     clusters = setting.sample.clusters
     if not isinstance(variance, NetworkHAC | None):
         require_choice("variance", variance, ("network", "cluster", "independent"))
@@ -83,7 +97,7 @@ def choose_rule(
         n_jobs=setting.n_jobs,
     )
     if variance not in (None, "network"):
-        return rule, ()
+        return Dependence(rule)
     start, residual = rule.bandwidth, setting.sample.outcome - fitted
     for distance in range(start + 1, start + _MAX_WIDENING + 2):
         found = Correlogram.measure(setting, residual, distance, clusters)
@@ -94,15 +108,36 @@ def choose_rule(
             found.partners.sum() > _MAX_PAIR_SHARE * len(setting)
             or distance > start + _MAX_WIDENING
         ):
-            return rule, (
-                f"Residuals are still correlated {distance} steps apart, further than the variance "
-                "can look, so the intervals may be too narrow. Name the groups that share shocks "
-                "with `cluster`, or add covariates that explain them.",
-            )
+            return _beyond_reach(setting, rule, distance, chances)
         rule = replace(rule, bandwidth=distance)
     if rule.bandwidth == start:
-        return rule, ()
-    return rule, (
+        return Dependence(rule)
+    # Correlation that fades slowly is slight at each step, and large in sum.
+    beyond = slice(rule.bandwidth + 1, None)
+    found = Correlogram.measure(setting, residual, rule.bandwidth + _STEPS_BEYOND, clusters)
+    left_out = found.contribution[beyond].sum()
+    if left_out > _SUGGESTIVE * np.linalg.norm(found.error[beyond]) and (
+        left_out > _MATERIAL * found.contribution.sum()
+    ):
+        return _beyond_reach(setting, rule, rule.bandwidth + 1, chances)
+    note = (
         f"Residuals are correlated up to {rule.bandwidth} steps apart, so the variance looks that "
-        "far. If whole villages or schools share shocks, name them with `cluster`.",
+        "far. If whole villages or schools share shocks, name them with `cluster`."
     )
+    return Dependence(rule, (note,))
+
+
+def _beyond_reach(
+    setting: Setting, rule: NetworkRule, distance: int, chances: Floats | None
+) -> Dependence:
+    """Far shocks move a mean. They move a contrast only if treatment is correlated that far too."""
+    verdict = Verdict(
+        EXTRAPOLATED,
+        f"residuals are still correlated {distance} steps apart, beyond the variance's reach",
+    )
+    note = "Name the groups that share shocks with `cluster`, or add covariates that explain them."
+    if chances is not None:
+        found = Correlogram.measure(setting, setting.sent - chances, distance, rule.clusters)
+        if found.contribution[2:].sum() > _SUGGESTIVE * np.linalg.norm(found.error[2:]):
+            return Dependence(rule, (note,), verdict, verdict)
+    return Dependence(rule, (note,), verdict)

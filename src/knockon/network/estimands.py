@@ -42,6 +42,10 @@ class Estimand:
     arms: dict[Arm, float]
     keys: dict[str, object] = field(default_factory=dict)
 
+    @property
+    def is_contrast(self) -> bool:
+        return sum(self.arms.values()) == 0
+
 
 def policy_estimands(policies: Sequence[Policy], baselines: Sequence[Policy]) -> Iterator[Estimand]:
     for policy in policies:

@@ -11,6 +11,7 @@ from knockon.arrays import Floats, ratio
 from knockon.inference.estimates import Estimates
 from knockon.inference.hac import NetworkRule
 from knockon.inference.status import EXTRAPOLATED, NO_INTERVAL, WITHHELD, Verdict
+from knockon.inference.support import weights_excess
 from knockon.models.glm import fit_glm, with_intercept
 from knockon.models.regression import MOST_LEVERAGE
 from knockon.network.estimands import Arm, Estimand
@@ -106,7 +107,7 @@ class Estimator:
         population = population / (population.sum() or 1)
         target = population * arm.share
         mass, used = target.sum(), np.zeros(len(target))
-        if weights is not None and verdict == Verdict():
+        if weights is not None and (not weights.shortfall or self._uses_anyway(weights)):
             used = weights.values
         shift = used @ self.residual
         normalized = self.weighting is not None and self.weighting.normalize
@@ -137,15 +138,20 @@ class Estimator:
         label = arm.label(self.exposure)
         if not population.any():
             return Verdict(WITHHELD, f"no unit can be {label}")
-        if weights is None or not weights.shortfall:
+        if weights is None:
             return Verdict()
-        if self.unsupported == "ignore" and weights.mean > 0:
-            return Verdict()
+        if not weights.shortfall:
+            return weights_excess(weights.effective_units, weights.mean)
+        if self._uses_anyway(weights):
+            return Verdict(EXTRAPOLATED, f"{weights.shortfall}, for units {label}")
         status = WITHHELD
         if self.unsupported != "withhold" and not isinstance(self.outcome, NoOutcome):
             # A learner's own error is not known, and only the weights make it negligible.
             status = NO_INTERVAL if self.outcome.regression is None else EXTRAPOLATED
         return Verdict(status, f"{weights.shortfall}, for units {label}")
+
+    def _uses_anyway(self, weights: ArmWeights) -> bool:
+        return self.unsupported == "ignore" and weights.mean > 0
 
     def _predict(self, arm: Arm) -> Prediction:
         if arm.policy not in self._predictions:

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from knockon.arrays import Flags, Floats
 from knockon.data.columns import as_names, indicator
 from knockon.data.covariates import Features
 from knockon.data.network import with_values
 from knockon.errors import DataError, listing
+from knockon.inference.hac import NetworkRule
 from knockon.inference.support import Support
 from knockon.models.choice import Model, idle_trees_notes
 from knockon.models.folds import Folds
@@ -19,7 +22,7 @@ from knockon.models.learners.auto import Auto
 from knockon.models.learners.linear import Linear
 from knockon.models.response import Response
 from knockon.network import wording
-from knockon.network.dependence import choose_rule
+from knockon.network.dependence import Dependence, choose_rule
 from knockon.network.estimator import Estimator, Unsupported
 from knockon.network.exposure import Exposure
 from knockon.network.learning import Learning
@@ -35,6 +38,7 @@ from knockon.network.outcome.model import (
 )
 from knockon.network.propensity.model import Propensity, fitted_propensity, known_propensity
 from knockon.network.propensity.weights import Weighting
+from knockon.network.redraws import Redraws, is_small
 from knockon.network.scorer import Analysis
 from knockon.network.setting import Setting, Stream
 from knockon.network.terms.default import DefaultTerms, Terms, side_by_side
@@ -43,6 +47,7 @@ from knockon.network.terms.searched import SearchedTerms, TermSearch
 from knockon.results.wording import describe_folds
 
 DEFAULT_FOLDS = 5
+_DRAWS_IN_REDRAW = 300
 TITLES = {
     "aaipw": "Doubly robust effects on a network",
     "weighting": "Effects on a network, by weighting alone",
@@ -78,16 +83,23 @@ class BothModels:
         propensities = self._propensities(terms, for_treatment, draws)
         extras = [self._propensity_columns(each) for each in propensities]
         outcomes = [self._outcome(terms, *each) for each in zip(draws, extras, strict=True)]
-        rule, notes = choose_rule(
-            setting, self.variance, _explained(terms, outcomes[0].observed.mean)
-        )
+        fitted, fields = _explained(terms, outcomes[0].observed.mean), propensities[0].fields
+        chances = None if fields is None else _chances(fields, setting.sent.mean())
+        dependence = choose_rule(setting, self.variance, fitted, chances)
         estimators = [
-            Estimator(exposure, outcome, weighting, rule, self.unsupported)
+            Estimator(exposure, outcome, weighting, dependence.rule, self.unsupported)
             for outcome, weighting in zip(
                 outcomes, self._weightings(terms, propensities), strict=True
             )
         ]
-        analysis = self._describe(estimators, propensities[0], draws, notes)
+        analysis = self._describe(estimators, propensities[0], draws, dependence)
+        parametric = all(learner.parametric for learner in learners)
+        if self.variance is None and parametric and not self.contagion and is_small(setting):
+            refit = partial(self._refit, terms, for_treatment, draws[0], dependence.rule)
+            redraws = Redraws.of(setting, self.treatment_model.design, chances, refit)
+            variance = f"{analysis.facts['variance']}; calibrated by redrawing the treatment"
+            facts = {**analysis.facts, "variance": variance}
+            return replace(analysis, redraws=redraws, facts=facts)
         if not self.contagion:
             return analysis
         asked = exposure, terms, self.contagion, MILD_PENALTY
@@ -96,8 +108,25 @@ class BothModels:
             replace(estimator, outcome=ContagiousOutcome.fit(*asked, weights, extra))
             for estimator, extra in zip(estimators, extras, strict=True)
         ]
-        whole = self._describe(spreading, propensities[0], draws, notes)
+        whole = self._describe(spreading, propensities[0], draws, dependence)
         return replace(whole, within_radius=analysis)
+
+    def _refit(
+        self,
+        terms: Terms,
+        for_treatment: Terms,
+        learning: Learning,
+        rule: NetworkRule,
+        setting: Setting,
+    ) -> Estimator:
+        """The same models and terms, on another assignment."""
+        exposure = replace(self.exposure, setting=setting)
+        anew = replace(self, exposure=exposure, draws=min(self.draws, _DRAWS_IN_REDRAW))
+        propensities = anew._propensities(terms, for_treatment, [learning])
+        outcome = anew._outcome(terms, learning, anew._propensity_columns(propensities[0]))
+        return Estimator(
+            exposure, outcome, anew._weightings(terms, propensities)[0], rule, "ignore"
+        )
 
     def _terms(self) -> tuple[Terms, Terms]:
         """Those of the outcome model, and of the treatment model."""
@@ -170,12 +199,12 @@ class BothModels:
         estimators: list[Estimator],
         propensity: Propensity,
         draws: list[Learning],
-        notes: tuple[str, ...],
+        dependence: Dependence,
     ) -> Analysis:
         first, learners = estimators[0], (self.outcome_model.learner, self.treatment_model.learner)
         contagion = isinstance(first.outcome, ContagiousOutcome)
         facts = wording.model_facts(first, propensity.description)
-        notes += idle_trees_notes(self.outcome_model, self.treatment_model)
+        notes = dependence.notes + idle_trees_notes(self.outcome_model, self.treatment_model)
         column = self.folds if isinstance(self.folds, str) else None
         if not all(learner.parametric for learner in learners):
             facts["cross-fitting"] = describe_folds([each.folds for each in draws], column)
@@ -193,6 +222,7 @@ class BothModels:
             facts=facts,
             notes=(*notes, *wording.scope_notes(first, contagion)),
             coefficients=_coefficients(first.outcome) | propensity.coefficients,
+            dependence=dependence,
             contagion=contagion,
         )
 
@@ -226,8 +256,9 @@ def fit_outcome_alone(
         fitted = fitted.with_coefficients(coefficients)
         notes = ("Coefficients were given, so the intervals leave out their estimation.",)
     averaged: Outcome = CovariateAveraged(fitted, contagion or True) if covariate_model else fitted
-    rule, widening = choose_rule(setting, variance, _explained(terms, fitted.regression.fitted))
-    estimator = Estimator(exposure, averaged, None, rule)
+    explained = _explained(terms, fitted.regression.fitted)
+    dependence = choose_rule(setting, variance, explained, support.propensity)
+    estimator = Estimator(exposure, averaged, None, dependence.rule)
     method = f"coding, on {np.count_nonzero(rows):,} units" if coding else "pseudo-likelihood"
     return Analysis(
         title="Auto-g-computation" + (", with contagion" if contagion else ""),
@@ -239,10 +270,16 @@ def fit_outcome_alone(
         support=support,
         level=level,
         facts=wording.model_facts(estimator, None) | {"fit": method},
-        notes=(*notes, *widening, *wording.scope_notes(estimator, bool(contagion))),
+        notes=(*notes, *dependence.notes, *wording.scope_notes(estimator, bool(contagion))),
         coefficients=_coefficients(fitted),
+        dependence=dependence,
         contagion=bool(contagion),
     )
+
+
+def _chances(fields: Floats, share: float) -> Floats:
+    """Roughly, those of treatment given the covariates and not the neighbours' treatment."""
+    return expit(fields - fields.mean() + logit(share))
 
 
 def _explained(terms: Terms, fitted: Floats) -> Floats:

@@ -13,6 +13,7 @@ from knockon.errors import OptionError, require_count
 from knockon.network.setting import Setting
 
 MAX_POLICIES = 200
+_AMPLE_UNITS = 50
 
 PolicyChoice: TypeAlias = float | str | Sequence[float | str] | None
 
@@ -42,16 +43,40 @@ class Policy:
 
 
 def choose_policies(
-    setting: Setting, policy: PolicyChoice, baseline: PolicyChoice, *, by_cluster: bool = False
+    setting: Setting,
+    policy: PolicyChoice,
+    baseline: PolicyChoice,
+    *,
+    by_cluster: bool = False,
+    by_level: bool = False,
 ) -> tuple[list[Policy], list[Policy]]:
-    """The policies and baselines asked for: by default the observed share, and half of that."""
+    """The policies and baselines asked for: by default the observed share, and half of that.
+
+    `by_level` says that weights match a level of exposure, which a dense graph does not thin out.
+    """
     observed = Policy(1.0 if by_cluster else float(setting.sent.mean()))
     policies = [observed] if policy is None else _parse(setting, policy, "policy")
     if baseline is not None:
         return policies, _parse(setting, baseline, "baseline")
     if by_cluster:
         return policies, [Policy(0.0)]
-    return policies, [(policies[0] if len(policies) == 1 else observed).halved()]
+    first = policies[0] if len(policies) == 1 else observed
+    return policies, [first.halved() if by_level else _within_reach(setting, first)]
+
+
+def _within_reach(setting: Setting, policy: Policy) -> Policy:
+    """Half of the policy; or where few units were so exposed, the usual share less its spread."""
+    half, share = policy.halved(), setting.sent.mean()
+    if policy.by_unit is not None:
+        return half
+    neighbours = max(np.median(setting.reach_size), 1)
+    spread = np.sqrt(share * (1 - share) / neighbours)
+    # The log of the mean squared weight, for a unit with that many neighbours.
+    thinning = neighbours * np.log1p((share - half.probability) ** 2 / (share * (1 - share)))
+    effective = len(setting) * (1 - share) * np.exp(-thinning)
+    nearer = float(np.round(share - spread, 1 - int(np.floor(np.log10(spread)))))
+    better = effective < _AMPLE_UNITS and half.probability < nearer < policy.probability
+    return Policy(nearer) if better else half
 
 
 def _parse(setting: Setting, choice: PolicyChoice, option: str) -> list[Policy]:

@@ -17,6 +17,7 @@ from knockon.models.folds import Folds
 from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Learner
 from knockon.models.learners.smoothers import not_a_smoother, same_sum
+from knockon.network.dependence import Dependence
 from knockon.network.estimands import Arm, Estimand, level_estimands, policy_estimands
 from knockon.network.estimator import Estimator, Mixture
 from knockon.network.intervals import along_logistic_curves
@@ -24,6 +25,7 @@ from knockon.network.outcome.model import NoOutcome
 from knockon.network.policies import Policy
 from knockon.network.propensity.probabilities import log_coin, log_policy_probability
 from knockon.network.propensity.weights import Weighting
+from knockon.network.redraws import Redraws
 
 _INFLUENCES_AT_ONCE = 10_000_000  # units times estimands
 _FAR = Verdict(EXTRAPOLATED, "few units were exposed as the policy would have them")
@@ -49,6 +51,8 @@ class Analysis:
     facts: Mapping[str, str]
     notes: tuple[str, ...]
     coefficients: Mapping[str, Mapping[str, float]]  # by model and term
+    dependence: Dependence
+    redraws: Redraws | None = None
     contagion: bool = False
     within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
 
@@ -115,8 +119,11 @@ class NetworkScorer(Scorer):
                 self.analysis.estimator.observed.mean,
                 first.arm_loading @ first.mixing,
             )
+            found = self.with_unseen_events(found, loadings, fitted)
+            if (redraws := self.analysis.redraws) is not None:
+                found = redraws.calibrated(found, batch, population, self.level)
             verdicts = [
-                worst([*map(by_arm.__getitem__, each.arms), shared, balance])
+                worst([*map(by_arm.__getitem__, each.arms), shared, self._reach(each), balance])
                 for each, balance in zip(
                     batch, self.balance_verdicts(rows, fitted, loadings, found), strict=True
                 )
@@ -155,6 +162,10 @@ class NetworkScorer(Scorer):
         means = centres + ratio(setting.rings[0] @ (own.values - centres), degree[:, None])
         names = (f"neighbours' {name}" for name in own.names)
         return {**dict(zip(names, means.T, strict=True)), "degree": degree}
+
+    def _reach(self, estimand: Estimand) -> Verdict:
+        dependence = self.analysis.dependence
+        return dependence.of_contrasts if estimand.is_contrast else dependence.of_means
 
     def _arm_verdict(self, arm: Arm, repeats: list[Mixture], population: Floats) -> Verdict:
         verdicts = [each.arms[arm].verdict for each in repeats]

@@ -31,6 +31,7 @@ class Stream(IntEnum):
     COVARIATE_DRAWS = 7
     OVERLAP_PLOT = 8
     CODING_SET = 9
+    REDRAWS = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats
-from knockon.inference.status import SOUND, WITHHELD
+from knockon.inference.status import WITHHELD
 from knockon.inference.support import FEWEST_EFFECTIVE, LEAST_MEAN_WEIGHT
 from knockon.network.dependence import Correlogram
 from knockon.network.estimands import Arm
@@ -17,7 +17,6 @@ from knockon.network.policies import Policy
 from knockon.results.wording import AS_DESIGNED
 
 POLICY_GRID = np.linspace(0, 1, 21).round(2)
-_SUSPECT_MEAN_WEIGHT = 1.5
 
 
 def model_facts(estimator: Estimator, treatment_model: str | None) -> dict[str, str]:
@@ -95,25 +94,11 @@ def weight_notes(table: pd.DataFrame, support: pd.DataFrame) -> Iterator[str]:
             "Where the policy is also the baseline, the spillover and overall effects are zero by "
             "definition. To estimate them, choose another `baseline`."
         )
-    if support.empty:
-        return
-    lacking = support["arm"][~support["supported"]]
-    if len(lacking) and (table["status"] == WITHHELD).any():
+    if len(support) and not support["supported"].all() and (table["status"] == WITHHELD).any():
         yield (
             f"A term needs {FEWEST_EFFECTIVE} effective units and a mean weight of "
             f"{LEAST_MEAN_WEIGHT} in each arm, most of it uncapped. Choose another `policy` or "
             "`baseline`, or set `extrapolate` to use the outcome model."
-        )
-    if len(lacking) and (table["status"] == SOUND).all():
-        yield (
-            f"The data do not support the arm {lacking.iloc[0]}. With `withhold` off its weights "
-            "are used anyway, and intervals may be far too narrow."
-        )
-    noise = 3 / np.sqrt(support["effective_units"].clip(lower=1))
-    if (suspect := support["mean_weight"] > _SUSPECT_MEAN_WEIGHT + noise).any():
-        yield (
-            f"Weights average {support['mean_weight'][suspect].max():.1f} where they should "
-            "average 1, a sign that the treatment model is wrong. Add covariates or terms."
         )
 
 

@@ -49,7 +49,8 @@ class _PlainScorer(Scorer):
     def score(self, rows: Ints) -> Iterator[Scored]:
         found = self._scores(rows)
         parts = found.estimate, found.influence, found.on_outcome
-        yield Scored(Estimates.from_influence(*parts, self.rule))
+        estimates = Estimates.from_influence(*parts, self.rule)
+        yield Scored(self.with_unseen_events(estimates, found.on_outcome, self.arm_means))
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
         return self._scores(rows).on_outcome

@@ -15,6 +15,8 @@ from knockon.results.base import Result, format_number
 from knockon.results.calls import recorded
 from knockon.results.weighted import WeightedEffects
 
+_MOST_SHARE = 0.999  # all of the treatment would leave no bound
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Sensitivity(Result):
@@ -112,7 +114,8 @@ def sensitivity(
     for name in as_names(benchmark):
         short = fit._scorer.bias_bound(level, without=name)
         outcome_gain = min(max(short.sigma2 / bias.sigma2 - 1, 0), 1)
-        cases.append((f"as strong as {name}", outcome_gain, max(1 - short.nu2 / bias.nu2, 0)))
+        treatment_gain = min(max(bias.nu2 / short.nu2 - 1, 0), _MOST_SHARE)
+        cases.append((f"as strong as {name}", outcome_gain, treatment_gain))
 
     table = pd.DataFrame(cases, columns=["confounder", "outcome_r2", "treatment_r2"])
     strengths = _strength(table["outcome_r2"].to_numpy(), table["treatment_r2"].to_numpy(), rho)

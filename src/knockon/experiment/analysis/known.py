@@ -9,10 +9,12 @@ from knockon.arrays import Ints
 from knockon.data.ids import locate, unique_ids
 from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, listing
+from knockon.experiment.analysis.strata import differ_in_chance
 from knockon.models.assignment import ClusterRandomization
 
 # Columns that `assign` writes, and that the analysis uses if they are there.
 STRATUM, EXPECTED_SPILLOVER = "stratum", "expected_spillover"
+_FEWEST_GROUPS = 4  # fewer would be another name for the arms
 
 
 def as_run(
@@ -42,11 +44,32 @@ def as_run(
     return design, labelled
 
 
-def cluster_strata(sample: Sample, cluster: str, name: str | None, by_default: bool) -> Ints:
-    """Each cluster's stratum. A treatment or a stratum that varies within a cluster is refused."""
-    if name is None and by_default and STRATUM in sample.frame.columns:
-        name = STRATUM
-    return ClusterRandomization(cluster, strata=name).by_cluster(sample)[1]
+def as_stratified(sample: Sample, cluster: str, name: str | None) -> tuple[Sample, Ints]:
+    """Each cluster's stratum; and the sample with its chances, if the analysis must respect them.
+
+    It must if they were named or differ in chance. What varies within a cluster is refused.
+    """
+    found = STRATUM if name is None and STRATUM in sample.frame.columns else name
+    design = ClusterRandomization(cluster, strata=found)
+    treated, strata = design.by_cluster(sample)
+    if name is None and not differ_in_chance(treated, strata):
+        return sample, strata
+    if np.isin(chance := design.probabilities(sample), (0, 1)).all():
+        raise DataError(f"No stratum of {found!r} has both arms, so none holds a comparison.")
+    return replace(sample, chance=chance), strata
+
+
+def require_no_hidden_clusters(frame: pd.DataFrame, treatment: str) -> None:
+    """Analysing whole clusters as individuals would give far too short an interval."""
+    for name in frame.columns.drop(treatment):
+        if frame[name].dtype.kind == "f" and (frame[name].dropna() % 1).any():
+            continue
+        arms = frame.groupby(name, observed=True)[treatment].nunique()
+        if _FEWEST_GROUPS <= len(arms) <= frame[name].count() / 2 and (arms == 1).all():
+            raise OptionError(
+                f"All units of each {name!r} have the same treatment. If those were randomised, "
+                "name the column as `cluster`. If units were, give their ids as `cluster`."
+            )
 
 
 def id_column(frame: pd.DataFrame) -> str:

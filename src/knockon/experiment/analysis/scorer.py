@@ -1,7 +1,7 @@
 """The effect of treating everyone, from a finished cluster experiment, over any of its units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,9 @@ from knockon.experiment.analysis.allowance import (
 from knockon.experiment.analysis.contact import Contact
 from knockon.experiment.analysis.intervals import Comparison
 from knockon.experiment.analysis.metric import Experiment
+from knockon.experiment.analysis.strata import chance_weights, within_strata
 from knockon.inference.estimates import Estimates
+from knockon.inference.events import unseen_variance
 from knockon.inference.least_squares import Coefficient
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import NO_INTERVAL, Verdict
@@ -45,6 +47,7 @@ class ClusterScorer(Scorer):
     denominator: Floats
     pre_outcome: str | None
     shares: sparse.csr_array | None  # of each unit's neighbours, if there is a network
+    strata: Ints | None  # of each unit, where the analysis respects them
     steps: int
     bound: float | None  # the largest spillover, if it was stated
 
@@ -80,9 +83,15 @@ class ClusterScorer(Scorer):
 
     def analyse(self, rows: Ints) -> Analysed:
         sample, weights = self.sample, self.weights_on(rows) * self._response_weights
+        if sample.chance is not None:
+            weights = weights * chance_weights(sample.treatment, sample.chance)
         run = Experiment.of(sample, weights, self.denominator, self.pre_outcome)
         comparison = Comparison(run.outcome, run.treatment, run.covariates, run.clusters)
-        plain, contact, corrected = comparison.plain, None, None
+        if self.strata is not None:
+            parts = run.treatment, self.strata[run.used], run.clusters
+            comparison.plain = within_strata(comparison.plain, *parts)
+        plain = comparison.plain = self._with_unseen_events(comparison.plain, run)
+        contact, corrected = None, None
         if self.shares is not None:
             contact = Contact(
                 self.shares, sample.treatment, run.labels, run.used, run.mass, self.steps
@@ -98,6 +107,14 @@ class ClusterScorer(Scorer):
         else:
             allowance = allow_without_network(plain, expected_bias(sample.frame, run), self.level)
         return Analysed(run, plain, contact, corrected, allowance)
+
+    def _with_unseen_events(self, fit: Coefficient, run: Experiment) -> Coefficient:
+        residuals = np.zeros(len(self.sample))
+        residuals[run.used] = fit.residuals / run.scale
+        outcome = np.where(run.used, self.sample.outcome, np.nan)
+        loadings = run.on_numerators(fit.weights)[:, None]
+        extra = unseen_variance(outcome, outcome - residuals, loadings)[0]
+        return replace(fit, std_error=float(np.sqrt(fit.std_error**2 + extra)))
 
     @cached_property
     def _response_weights(self) -> Floats | float:

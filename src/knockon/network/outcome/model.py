@@ -219,7 +219,9 @@ def _require_identified(
             f"for {rows:,} outcomes. Use fewer covariates, or give it a formula."
         )
     kept = np.diag(regression.glm.inverse_information)[width:] > 0
-    if name in varying.names and not kept[varying.names.index(name)]:
+    # A subset that could not be treated has no effect of its own treatment, but has a spillover.
+    one_arm = not np.ptp(setting.sample.treatment[regression.weights > 0])
+    if not one_arm and name in varying.names and not kept[varying.names.index(name)]:
         raise OverlapError(
             f"Among the units with an outcome, the covariates decide {name!r} exactly, so its "
             "effect cannot be told from theirs. Leave out covariates that encode the treatment, "
