@@ -14,8 +14,8 @@ from benchmarks.forests.runners import run_grf
 from benchmarks.harness import DATA, PEERS, markdown, publish
 from knockon.parallel import map_tasks
 
-ROWS, TREES, SEEDS = 10_000, 500, 10
-DESIGN_REPEATS, SCENARIO_REPEATS = 1_000, 300
+ROWS, TREES, SEEDS = 10_000, 500, 5
+DESIGN_REPEATS, SCENARIO_REPEATS = 400, 200
 MAILED = 60_000
 WEAK_EFFECTS = {
     "two groups": lambda t: 0.02 + 0.05 * t.coats,

@@ -12,8 +12,8 @@ import knockon as ko
 from benchmarks.harness import markdown, publish
 from knockon.parallel import map_tasks
 
-REPEATS = {100: 1000, 300: 1000, 1_000: 600, 10_000: 300}
-CURVED_SIZE, CURVED_REPEATS = 2_000, 300
+REPEATS = {100: 1000, 300: 600, 1_000: 600, 10_000: 300}
+CURVED_SIZE, CURVED_REPEATS = 2_000, 200
 EFFECT, SPILLOVER = 0.5, 0.8
 COLUMNS = list("abcde")
 ROLES = {"outcome": "y", "treatment": "z", "covariates": COLUMNS, "n_jobs": 1}
@@ -76,7 +76,7 @@ def main():
         "validation",
         "models",
         "## The default models beside linear ones",
-        "From `python -m benchmarks.studies.models`: five covariates, and 300 to 1,000 samples of "
+        "From `python -m benchmarks.studies.models`: five covariates, and 200 to 1,000 samples of "
         "each kind. `ate` is from `aipw`, and the other terms from `aaipw` on a small-world graph "
         "of mean degree 4. No curved shape is among the search's terms, or was used to build it.",
         markdown([row for each in cells for row in cell(*each)]),

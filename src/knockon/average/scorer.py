@@ -85,6 +85,10 @@ class AverageScorer(Scorer):
         fitted = None if stages else self._fitted(found)
         estimates = self.with_unseen_events(estimates, loading, fitted)
         if verdict == Verdict() and fitted is not None:
+            if len(found.on_predictions) == 1 and self.method.name != PARTIAL:
+                # An arm that is itself the target has no model to be wrong.
+                idle = self.sample.treatment == (self.method.estimand == "att")
+                fitted = np.where(idle, self.sample.outcome, fitted)
             verdict = self.balance_verdicts(rows, fitted, loading, estimates)[0]
         yield Scored(estimates, [verdict], facts=facts, notes=notes)
 
@@ -113,15 +117,14 @@ class AverageScorer(Scorer):
         return ratio(used * arm, used @ arm) - ratio(used * (1 - arm), used @ (1 - arm))
 
     def _fitted(self, found: Functional) -> Floats:
-        """Each outcome's prediction on the last draw of folds. An arm with no model is its own."""
+        """Each outcome's prediction on the last draw of folds."""
         nuisances, arm, last = self.nuisances, self.sample.treatment, len(self.nuisances.folds) - 1
         if self.method.name == PARTIAL:
             dose = nuisances.residuals(Role.ARM, last)[0]
             return nuisances.fit(Role.OUTCOME, last).predictions + found.value * dose
         means = [fit.predictions for fit, _ in found.on_predictions]
         if len(means) == 1:
-            idle = arm == (self.method.estimand == "att")
-            return np.where(idle, self.sample.outcome, means[0])
+            return means[0] + found.value * (arm - (self.method.estimand == "atc"))
         if means:
             return np.where(arm == 1, means[1], means[0])
         return self.arm_means
