@@ -92,7 +92,7 @@ def test_the_step_and_the_seasons_follow_from_the_dates(frequency, step, cycles,
     times = pd.date_range("2021-03-24", periods=100, freq=frequency, tz=zone)[kept]
     timeline = read_timeline(pd.Series(times[::-1]), None)
     assert (timeline.step, list(map(int, timeline.cycles))) == (step, cycles)
-    assert timeline.positions.tolist() == kept.tolist()
+    assert timeline.elapsed.tolist() == kept.tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from knockon.impact.convergence import check_convergence
@@ -31,7 +31,7 @@ def smoothed():
     y = random.normal(size=FITTED).cumsum() + x[:FITTED, 0] + np.arange(FITTED) % 4
     y[[0, 10, 11, 30]] = np.nan
     spec = replace(PLAIN, seasons=(Season(4),), trend=True, dynamic=True)
-    layout = build_structure(spec, x, FITTED).layout
+    layout = build_structure(spec, x, np.arange(ROWS), FITTED).layout
     sds = [NOISE, 1, LEVEL, 1, SLOPE / LEVEL, 1, COEFFICIENT, 1, SEASON]
     filtered = blank_filter(FITTED, 7)
     sums = run_filter(layout, np.array([AR, *np.log(sds)]), y, filtered)
@@ -93,7 +93,7 @@ def test_drawn_states_have_the_smoothers_mean_and_variance(smoothed):
 
 def test_a_season_moves_only_at_its_boundaries():
     spec = replace(PLAIN, seasons=(Season(3, 4), Season(2)))
-    layout = build_structure(spec, np.zeros((48, 0)), 36).layout
+    layout = build_structure(spec, np.zeros((48, 0)), np.arange(48), 36).layout
     pattern = np.repeat(np.tile([2.0, -3, 1], 4), 4) + np.tile([0.5, -0.5], 24)
     filtered = blank_filter(36, 5)
     run_filter(layout, np.array([0, -5, 0, -9, 0, -9, 0, -9.0]), pattern[:36], filtered)
@@ -134,7 +134,7 @@ def test_the_robust_chain_agrees_with_integration_over_a_grid():
     random, rows = np.random.default_rng(4), 25
     x = random.normal(size=(rows, 1))
     y = 0.15 * x[:, 0] + 0.4 * random.normal(size=rows) + 0.1 * random.normal(size=rows).cumsum()
-    structure = build_structure(replace(PLAIN, model="robust"), x, rows)
+    structure = build_structure(replace(PLAIN, model="robust"), x, np.arange(rows), rows)
     chain, visited = Chain(structure, y, 2, (0, 0)), []
     for _ in range(12_000):
         chain.update_parameters()
@@ -147,13 +147,15 @@ def test_the_robust_chain_agrees_with_integration_over_a_grid():
     ranges = [low + middles * (high - low) for low, high in structure.priors[[0, 3], 2:]]
     scales, points, heights = np.linspace(-7, 1, 90), [], []
     for ar, drift, included in itertools.product(*ranges, [0, 1]):
-        unit = ar**lags / (1 - ar**2) + np.exp(2 * drift) * walk
+        drifting = np.exp(drift) >= structure.layout.least_drift
+        unit = ar**lags / (1 - ar**2) + drifting * np.exp(2 * drift) * walk
+        density = 0.3 / 1.4 + 0.7 * norm.pdf(ar, scale=0.2) if drifting else 1 / 1.4
         values, vectors = np.linalg.eigh(contrast @ unit @ contrast.T)
         a, b = vectors.T @ contrast @ y, included * vectors.T @ contrast @ x[:, 0]
         variances = np.exp(2 * scales)[:, None] * values
         aa, ab, bb = ((u * v / variances).sum(axis=1) for u, v in [(a, a), (a, b), (b, b)])
         fit = np.log(variances).sum(axis=1) + np.log1p(bb) + aa - ab**2 / (1 + bb)
-        heights += list(-fit / 2 - scales - 1e-6 * np.exp(-2 * scales) / 2)
+        heights += list(np.log(density) - fit / 2 - scales / 100 - 1e-6 * np.exp(-2 * scales) / 2)
         points += [(ar, drift, scale, included) for scale in scales]
     weights = np.exp(heights - np.max(heights))
     mean = np.average(points, axis=0, weights=weights)

@@ -28,6 +28,7 @@ CHANGED = {
     "did clustered": ("Clusters", FIXED),
     "causal_forest clustered": ("Clusters", FIXED),
     "causal_forest ranking": ("Groups of predicted effect", ["term", "status"]),
+    "causal_impact": ("Default impact model", ["term", "status"]),
 }
 
 

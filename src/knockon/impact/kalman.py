@@ -32,6 +32,8 @@ def _start(layout: Layout, parameters: Floats, out: Filtered) -> Floats:
         out.start_sd[i] = math.exp(parameters[layout.start_of[i]])
         out.step_sd[i] = math.exp(parameters[layout.step_of[i]])
     out.start_sd[NOISE] /= math.sqrt(1 - parameters[AUTOCORRELATION] ** 2)
+    if out.step_sd[LEVEL] < layout.least_drift:
+        out.step_sd[LEVEL] = 0.0
     if layout.trend:
         out.step_sd[SLOPE] *= out.step_sd[LEVEL]
     if layout.sized_by_step:
@@ -117,12 +119,23 @@ def run_filter(
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _log_posterior(
-    parameters: Floats, priors: Floats, sums: tuple[float, float], extra: Floats, relative: bool
+    parameters: Floats,
+    priors: Floats,
+    sums: tuple[float, float],
+    extra: Floats,
+    relative: bool,
+    drifting: bool,
 ) -> float:
     log_variances, squares = sums
     count, more_squares = extra[0], extra[1]
     if relative:
         total = -(log_variances + count * math.log(squares + more_squares)) / 2
+        if drifting:
+            # Drift and autocorrelation are rival accounts of persistence, so one makes the other
+            # less likely: the flat prior on rho becomes 0.3 of itself and 0.7 of N(0, 0.2^2).
+            total += math.log(
+                0.3 + 1.966 * math.exp(-((parameters[AUTOCORRELATION] / 0.2) ** 2) / 2)
+            )
     else:
         noise = parameters[NOISE_SD]
         total = -(log_variances + squares + more_squares * math.exp(-2 * noise)) / 2 - count * noise
@@ -131,6 +144,16 @@ def _log_posterior(
             closeness = priors[i, GUESS] ** 2 * math.exp(-2 * parameters[i]) / 2
             total -= priors[i, WEIGHT] * (parameters[i] + closeness)
     return total
+
+
+@njit(cache=True, nogil=True)
+def _makes_no_difference(layout: Layout, out: Filtered, parameter: int, value: float) -> bool:
+    """Whether the level has no shocks in `out`, and so neither it nor the slope would gain any."""
+    if out.step_sd[LEVEL] > 0:
+        return False
+    if parameter == layout.step_of[LEVEL]:
+        return math.exp(value) < layout.least_drift
+    return layout.trend and parameter == layout.step_of[SLOPE]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -153,7 +176,7 @@ def update_parameters(
     they are those of the coefficients, whose prior scales with the noise.
     """
     sums = run_filter(layout, parameters, series, out)
-    height = _log_posterior(parameters, priors, sums, extra, relative)
+    height = _log_posterior(parameters, priors, sums, extra, relative, out.step_sd[LEVEL] > 0)
     for i in range(len(parameters)):
         low, high, current = priors[i, LOWER], priors[i, UPPER], parameters[i]
         if low == high:
@@ -163,8 +186,12 @@ def update_parameters(
         for attempt in range(1, tries + 1):
             value = low + uniforms[i, attempt] * (high - low) if attempt < tries else current
             parameters[i] = value
+            if attempt == 1 and _makes_no_difference(layout, out, i, value):
+                break
             sums = run_filter(layout, parameters, series, out)
-            height = _log_posterior(parameters, priors, sums, extra, relative)
+            height = _log_posterior(
+                parameters, priors, sums, extra, relative, out.step_sd[LEVEL] > 0
+            )
             if height >= floor:
                 break
             if value < current:

@@ -1,9 +1,10 @@
 """Many series in one call: several columns of a wide table, or the groups of a long one."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ from scipy import sparse
 
 from knockon.data.columns import column, group_codes, numbers
 from knockon.errors import DataError, KnockonError, OptionError, listing, suggestion
-from knockon.impact.analysis import Options, Request, analyse
+from knockon.impact.analysis import analyse
+from knockon.impact.preparation import Options, Prepared, Request, pool, prepare
 from knockon.impact.result import Impact, Impacts
 from knockon.impact.series import numeric_columns
 from knockon.impact.timeline import read_times, show_time
 from knockon.impact.wording import ASSUMPTIONS, MEANINGS
 from knockon.impact.workers import map_fits
 from knockon.inference.estimates import Estimates
+
+T = TypeVar("T")
 
 _MOMENTS = ("start", "end", "pre_end")
 
@@ -114,13 +118,12 @@ def _moments(shared: Request, names: list[Any]) -> dict[Any, dict[str, Any]]:
 
 
 def analyse_many(
-    requests: dict[Any, Request], outcome: str, options: Options, n_jobs: int | None
+    members: dict[Any, Prepared], outcome: str, options: Options, n_jobs: int | None
 ) -> Impacts:
-    named, rows = list(requests.items()), max(len(request.times) for request in requests.values())
-    results = map_fits(
-        partial(_analyse_named, options), named, rows, options.draws, n_jobs, "Series"
-    )
-    fits = dict(zip(requests, results, strict=True))
+    rows = max(len(member.series.times) for member in members.values())
+    tasks = [partial(_naming, name, analyse, member, 1) for name, member in members.items()]
+    results = map_fits(operator.call, tasks, rows, options.draws, n_jobs, "Series")
+    fits = dict(zip(members, results, strict=True))
     table = pd.concat([fit.tidy() for fit in fits.values()], ignore_index=True)
     table.insert(1, "group", pd.Index(list(fits)).repeat(len(MEANINGS)))
     # Each series has a posterior of its own, so their errors are taken as independent.
@@ -140,12 +143,20 @@ def analyse_many(
         _table=table,
         _given=Estimates.from_errors(table["estimate"], table["std_error"], by_series),
         _fits=fits,
+        _analyse_pool=partial(_analyse_pool, members, options, n_jobs),
     )
 
 
-def _analyse_named(options: Options, named: tuple[object, Request]) -> Impact:
-    name, request = named
+def prepare_many(requests: dict[Any, Request], options: Options) -> dict[Any, Prepared]:
+    return {name: _naming(name, prepare, request, options) for name, request in requests.items()}
+
+
+def _analyse_pool(members: dict[Any, Prepared], options: Options, n_jobs: int | None) -> Impact:
+    return analyse(pool(members, options), n_jobs)
+
+
+def _naming(name: object, step: Callable[..., T], *arguments: object) -> T:
     try:
-        return analyse(request, options, n_jobs=1)
+        return step(*arguments)
     except KnockonError as error:
         raise type(error)(f"In series {listing([name])}: {error}") from None

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from knockon.errors import DataError, listing, require_count
-from knockon.impact.posterior import effect_columns, fit_series
+from knockon.impact.forecast import forecast
+from knockon.impact.posterior import effect_columns
 from knockon.impact.problem import positive_columns
 from knockon.impact.series import LEAST_BEFORE, Series
 from knockon.impact.structure import Specification
@@ -94,13 +95,12 @@ def _at_false_start(series: Series, spec: Specification, start: int, length: int
 
 
 def _on_control(series: Series, spec: Specification, index: int) -> Row | None:
-    names, controls = series.control_names, series.controls
+    controls, others = series.controls, np.arange(len(series.control_names)) != index
     trial = replace(
-        series,
-        name=names[index],
+        series.with_controls(others),
+        name=series.control_names[index],
         outcome=np.where(np.isnan(series.outcome), np.nan, controls[:, index]),
-        controls=np.delete(controls, index, axis=1),
-        control_names=names[:index] + names[index + 1 :],
+        members=1,
     )
     return _average_effect(trial, replace(spec, log=spec.log and positive_columns(controls)[index]))
 
@@ -108,7 +108,7 @@ def _on_control(series: Series, spec: Specification, index: int) -> Row | None:
 def _average_effect(series: Series, spec: Specification) -> Row | None:
     if series.shortcoming():
         return None
-    columns = effect_columns(series, spec, fit_series(series, spec))
+    columns = effect_columns(series, forecast(series, spec))
     return {name: values[0] for name, values in columns.items()}
 
 

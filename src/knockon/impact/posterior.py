@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from knockon.arrays import Flags, Floats
 from knockon.impact.problem import Problem, pose
@@ -23,30 +24,45 @@ class Posterior:
     prediction: Floats  # a band for each row
     running_total: Floats  # a band for the sum of the predictions up to each counted row
     totals: Floats  # each draw's sum over the counted rows, in the order drawn
+    std_error: float  # of that sum
     used: Flags  # the controls that vary in the pre-period
-    inclusion: Floats  # for each of those
+    inclusion: Floats
     coefficients: Floats
+    synthetic_share: float = 0.0  # the weight of the synthetic forecast
 
 
 def fit_series(series: Series, spec: Specification, n_jobs: int | None = 1) -> Posterior:
     problem = pose(series, spec)
     draws = sample(problem.structure, problem.outcome, spec.draws, spec.seed, n_jobs)
+    if spec.model == "robust" and not spec.log and series.has_small_counts:
+        _widen_with_level(series, problem, draws.outcomes)
     prediction, running_total, totals = _bands(series, spec, problem, draws.outcomes)
     unknown = np.isnan(series.controls).any(axis=1)
     prediction[unknown] = np.nan
+    inclusion, slopes = np.zeros((2, len(problem.used)))
     if spec.dynamic:
-        inclusion, slopes = np.ones_like(problem.control_sd), np.nan
+        inclusion[problem.used], slopes[problem.used] = 1, np.nan
     else:
         static = draws.coefficients[: len(problem.control_sd)]
-        inclusion, slopes = (static != 0).mean(axis=1), static.mean(axis=1)
-    return Posterior(
-        prediction=prediction,
-        running_total=running_total,
-        totals=totals,
-        used=problem.used,
-        inclusion=inclusion,
-        coefficients=slopes * problem.sd / problem.control_sd,
-    )
+        inclusion[problem.used] = (static != 0).mean(axis=1)
+        slopes[problem.used] = static.mean(axis=1) * problem.sd / problem.control_sd
+    error = _std_error(totals, spec)
+    return Posterior(prediction, running_total, totals, error, problem.used, inclusion, slopes)
+
+
+def _std_error(totals: Floats, spec: Specification) -> float:
+    """The default's draws have heavy tails, so it gives the sd that their 95% interval implies."""
+    if spec.log:
+        return _spread(totals)
+    return float(totals.std(ddof=1)) if spec.model == "classic" else _spread(totals, 0.025)
+
+
+def _widen_with_level(series: Series, problem: Problem, outcomes: Floats) -> None:
+    """A count's variance is in proportion to its mean, so scale it up where the forecast rises."""
+    later = outcomes[len(problem.outcome) :]
+    means = later.mean(axis=1, keepdims=True)
+    growth = problem.restore(means) / series.outcome[series.fitted].mean()
+    later[:] = means + (later - means) * np.sqrt(growth.clip(min=1))
 
 
 def _bands(
@@ -60,12 +76,12 @@ def _bands(
         if counted[rows].any():
             sums = problem.restore(block[counted[rows]]).cumsum(axis=0) + totals
             totals = sums[-1].copy()
-            running.append(_band(sums, spec))
-        predictions.append(problem.restore(_band(block, spec)))
+            running.append(band(sums, spec))
+        predictions.append(problem.restore(band(block, spec)))
     return np.vstack(predictions), np.vstack(running), totals
 
 
-def _band(draws: Floats, spec: Specification) -> Floats:
+def band(draws: Floats, spec: Specification) -> Floats:
     """Sorts each row. The mean of exponentiated draws need not exist, so `log` takes medians."""
     draws.sort(axis=1)
     count, tail = draws.shape[1], tail_draws(draws.shape[1], spec.level)
@@ -78,13 +94,12 @@ def tail_draws(count: int, level: float) -> int:
     return math.ceil((1 - level) * (count + 1) / 2 - 1e-9) - 1
 
 
-def effect_columns(series: Series, spec: Specification, posterior: Posterior) -> dict[str, Any]:
+def effect_columns(series: Series, posterior: Posterior) -> dict[str, Any]:
     """The columns of the tidy table: the average, cumulative and relative effects."""
     observed = series.outcome[series.counted]
     actual, totals = observed.sum(), posterior.totals
     expected, least, most = posterior.running_total[-1]
-    error = _spread(totals) if spec.log else totals.std(ddof=1)
-    cumulative = np.array([actual - expected, error, actual - most, actual - least])
+    cumulative = np.array([actual - expected, posterior.std_error, actual - most, actual - least])
     rarer = min(np.count_nonzero(totals >= actual), np.count_nonzero(totals <= actual))
     p_value = min(1.0, 2 * (rarer + 1) / (len(totals) + 1))
 
@@ -95,6 +110,8 @@ def effect_columns(series: Series, spec: Specification, posterior: Posterior) ->
         bases = np.array([expected, most, least])
         estimate, *ends = (actual - bases) / np.abs(bases)
         spread = _spread(actual / totals[totals != 0])
+        if posterior.synthetic_share:
+            spread = posterior.std_error * abs(actual) / expected**2
         relative[:] = estimate, spread, min(ends), max(ends)
     values = np.column_stack([cumulative / len(observed), cumulative, relative])
     return {
@@ -105,7 +122,7 @@ def effect_columns(series: Series, spec: Specification, posterior: Posterior) ->
     }
 
 
-def _spread(draws: Floats) -> float:
-    """Half the central 68%: the sd of normal draws, and steady where the tails are heavy."""
-    ordered, tail = np.sort(draws), round(0.1587 * len(draws))
-    return (ordered[-tail - 1] - ordered[tail]) / 2
+def _spread(draws: Floats, tail: float = 0.1587) -> float:
+    """The sd of normal draws with the same central interval, by default that of 68%."""
+    ordered, outside = np.sort(draws), round(tail * len(draws))
+    return (ordered[-outside - 1] - ordered[outside]) / (2 * round(-ndtri(tail), 2))

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from knockon.errors import OptionError
-from knockon.impact.posterior import Posterior
+from knockon.impact.forecast import planned_totals
+from knockon.impact.posterior import band, fit_series
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import describe_model, percent
@@ -58,15 +59,20 @@ class ImpactPower(Result):
 def power_of(
     series: Series,
     spec: Specification,
-    posterior: Posterior,
     effects: Sequence[float] | None,
     power: float,
+    n_jobs: int | None,
 ) -> ImpactPower:
     if not 1 - spec.level < power < 1:
         raise OptionError(f"power must lie between {1 - spec.level:.2g} and 1, not {power!r}.")
     rows = int(series.counted.sum())
-    averages = posterior.totals / rows
-    expected, low, high = posterior.running_total[-1] / rows
+    classic = spec.model == "classic"
+    if classic:
+        totals, share = fit_series(series, spec, n_jobs).totals, 0.0
+    else:
+        totals, share = planned_totals(series, spec, n_jobs)
+    averages = totals / rows
+    expected, low, high = band(averages[None], spec)[0]
     minimum = float(high - np.quantile(averages, 1 - power))
     sizes = minimum * _MULTIPLES if effects is None else np.array(effects, dtype=float, ndmin=1)
     detected = [np.mean((averages + size > high) | (averages + size < low)) for size in sizes]
@@ -74,8 +80,8 @@ def power_of(
     caution = "The classic model understates drift, and so overstates power. Run placebos in time."
     return ImpactPower(
         title="Power to detect an impact",
-        facts={"Model": describe_model(spec, int(posterior.used.sum()))},
-        notes=(caution,) if spec.model == "classic" else (),
+        facts={"Model": describe_model(spec, len(series.control_names), share)},
+        notes=(caution,) if classic else (),
         minimum_effect=minimum,
         minimum_relative=minimum / base,
         power=power,

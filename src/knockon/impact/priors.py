@@ -8,7 +8,7 @@ import numpy as np
 
 from knockon.arrays import Floats
 
-MODELS = ("robust", "classic")
+MODELS = ("robust", "classic", "synthetic")
 
 
 class Sd(NamedTuple):
@@ -33,6 +33,11 @@ def between(least: float, most: float) -> Sd:
     return Sd(0.0, 0.0, math.log(least), math.log(most))
 
 
+def _or_absent(least: float, most: float, chance: float) -> Sd:
+    """That range, extended downwards until the sd has this chance of lying below it."""
+    return between(least * (least / most) ** (chance / (1 - chance)), most)
+
+
 def exactly(sd: float) -> Sd:
     return between(sd, sd)
 
@@ -54,6 +59,7 @@ class Priors:
     coefficient: Component
     # Where given, every sd above is a multiple of one scale, with this prior.
     scale: Sd | None
+    least_drift: float = 0.0  # the level's steps are zero on the part of their range below this
 
 
 def classic_priors(controls: int, dynamic: bool) -> Priors:
@@ -74,18 +80,21 @@ def classic_priors(controls: int, dynamic: bool) -> Priors:
 
 
 def robust_priors(rows: int) -> Priors:
-    """Each sd may be anything from too small to see in `rows` rows to far above the noise.
+    """Each part may be absent, or anything from just visible in `rows` rows to far above the noise.
 
-    How far a range reaches below what can be seen sets the prior chance that the part is absent.
+    The level drifts clearly or not at all. Slight drift would widen every interval, and would
+    make too little of the drift that a short series half hides.
     """
+    least_drift = min(8 / rows, 0.3)
     return Priors(
         autocorrelation=Sd(0.0, 0.0, -0.5, 0.9),
         noise=exactly(1),
-        level=Component(exactly(1e4), between(0.005 / rows, 100)),
-        slope=Component(between(1e-12 / rows**1.5, 100), between(1 / rows, 3)),
+        level=Component(exactly(1e4), _or_absent(least_drift, 12, 0.53)),
+        slope=Component(_or_absent(2 / rows**1.5, 100, 0.8), _or_absent(1 / rows, 3, 0.6)),
         season=Component(between(0.01 / rows**0.5, 1000), between(0.01 / rows, 1)),
         coefficient=Component(between(0.1, 1000), between(0.1 / rows, 10)),
-        scale=Sd(1e-3, 1.0, -math.inf, math.inf),
+        scale=Sd(1e-2, 0.01, -math.inf, math.inf),
+        least_drift=least_drift,
     )
 
 

@@ -11,6 +11,7 @@ from knockon.impact.structure import Specification, Structure, build_structure
 from knockon.impact.timeline import show_time
 
 MOST_CELLS = 500_000_000  # time steps times draws, at four bytes each
+EVIDENCE_FOR_LOGS = 3.0
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def pose(series: Series, spec: Specification) -> Problem:
     x[series.positions] = (controls[:, used] - history.mean(axis=0)) / control_sd
     y = np.full(series.positions[before - 1] + 1, np.nan)
     y[series.positions[:before]] = (outcome - fitted[0]) / sd
-    return Problem(build_structure(spec, x, len(y)), y, used, control_sd, fitted[0], sd, spec.log)
+    structure = build_structure(spec, x, series.clock[:steps], len(y))
+    return Problem(structure, y, used, control_sd, fitted[0], sd, spec.log)
 
 
 def modelled(series: Series, log: bool) -> tuple[Floats, Floats]:
@@ -62,6 +64,21 @@ def modelled(series: Series, log: bool) -> tuple[Floats, Floats]:
             f"{show_time(series.times[row])}. Fit it without `log`, or add rows up by week."
         )
     return np.log(outcome), np.log(controls, where=positive_columns(controls), out=controls.copy())
+
+
+def spread_grows_with_level(series: Series, cycle: int) -> bool:
+    """Whether the changes d over a cycle are in proportion to the level m, rather than constant.
+
+    For Laplace changes the log likelihood ratio is n log(mean |d| / mean(|d| / m)) - sum(log m).
+    """
+    past = series.outcome[: series.before]
+    lag = cycle if len(past) >= 4 * cycle else 1
+    changes, level = np.abs(past[lag:] - past[:-lag]), (past[lag:] + past[:-lag]) / 2
+    changes, level = changes[changes >= 0], level[changes >= 0]
+    if (past <= 0).any() or series.has_small_counts or not changes.any():
+        return False
+    ratio = len(level) * np.log(changes.sum() / (changes / level).sum()) - np.log(level).sum()
+    return bool(ratio > EVIDENCE_FOR_LOGS)
 
 
 def positive_columns(controls: Floats) -> Flags:

@@ -1,6 +1,6 @@
 """The results of `causal_impact`, for one series and for many."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +8,14 @@ import pandas as pd
 
 from knockon.errors import OptionError, suggestion
 from knockon.impact.convergence import Convergence
+from knockon.impact.outliers import Discounted
 from knockon.impact.placebos import Placebos, placebos_across_controls, placebos_in_time
 from knockon.impact.posterior import Posterior
 from knockon.impact.power import ImpactPower, power_of
+from knockon.impact.preparation import Prepared
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
-from knockon.impact.wording import summarise
+from knockon.impact.wording import estimates_as_text, summarise
 from knockon.results import plots
 from knockon.results.base import format_number
 from knockon.results.effects import Diagnostic, Effects
@@ -27,9 +29,16 @@ class Impact(Effects):
     """What an intervention did to one series."""
 
     convergence: Convergence  # of the predicted total
-    _series: Series
-    _spec: Specification
+    _prepared: Prepared
     _posterior: Posterior
+
+    @property
+    def _series(self) -> Series:
+        return self._prepared.series
+
+    @property
+    def _spec(self) -> Specification:
+        return self._prepared.spec
 
     @property
     def finding(self) -> str:
@@ -51,14 +60,14 @@ class Impact(Effects):
         counted, rows = series.counted, np.arange(len(series.outcome))
         cumulative = np.full_like(posterior.prediction, np.nan)
         cumulative[counted] = series.outcome[counted].cumsum()[:, None] - posterior.running_total
-        reversed_ends = [0, 2, 1]
+        observed, reversed_ends = self._prepared.recorded.outcome, [0, 2, 1]
         bands = {
             "predicted": posterior.prediction,
-            "effect": series.outcome[:, None] - posterior.prediction[:, reversed_ends],
+            "effect": observed[:, None] - posterior.prediction[:, reversed_ends],
             "cumulative": cumulative[:, reversed_ends],
         }
         period = np.select([rows < series.before, rows < series.start], ["pre", "gap"], "post")
-        columns = {"time": series.times, "period": period, "observed": series.outcome}
+        columns = {"time": series.times, "period": period, "observed": observed}
         for name, band in bands.items():
             columns |= dict(zip([name, f"{name}_low", f"{name}_high"], band.T, strict=True))
         return pd.DataFrame(columns, copy=True)
@@ -75,12 +84,26 @@ class Impact(Effects):
             >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
             >>> likeliest = fit.inclusion()["control"][0]
         """
-        posterior = self._posterior
-        values = np.zeros((2, len(posterior.used)))
-        values[:, posterior.used] = posterior.inclusion, posterior.coefficients
-        names = list(self._series.control_names)
-        table = pd.DataFrame({"control": names, "probability": values[0], "coefficient": values[1]})
-        return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+        posterior, names = self._posterior, list(self._series.control_names)
+        values = {"probability": posterior.inclusion, "coefficient": posterior.coefficients}
+        table = pd.DataFrame({"control": names, **values})
+        return table.sort_values(list(values), ascending=False, ignore_index=True)
+
+    def discounted(self) -> pd.DataFrame:
+        """The outages and spikes that the default model set aside.
+
+        Returns:
+            The `time`, `series` and `value` of each, and the value `used` in its place. That is
+            NaN for the outcome, whose row is left out.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> days.loc[30, "sales"] = 0
+            >>> ko.causal_impact(days, outcome="sales", start=70).discounted()["time"].tolist()
+            [30]
+        """
+        return pd.DataFrame(self._prepared.discounted, columns=Discounted._fields)
 
     def placebo_in_time(self, runs: int = 10, *, n_jobs: int | None = None) -> Placebos:
         """Refit with false starts inside the pre-period, where there is nothing to find.
@@ -112,8 +135,14 @@ class Impact(Effects):
         found = placebos_across_controls(self._series, self._spec, self._table, n_jobs)
         return replace(found, call=self.call.then("placebo_across_controls"))
 
-    def power(self, effects: Sequence[float] | None = None, *, power: float = 0.8) -> ImpactPower:
-        """The chance of detecting average effects of given sizes. No later outcome is used.
+    def power(
+        self,
+        effects: Sequence[float] | None = None,
+        *,
+        power: float = 0.8,
+        n_jobs: int | None = None,
+    ) -> ImpactPower:
+        """The chance of detecting average effects of given sizes. Nothing after the start is used.
 
         Returns:
             The power at each of `effects`, and the least effect that is found with `power`.
@@ -124,11 +153,11 @@ class Impact(Effects):
             >>> fit = ko.causal_impact(days, outcome="sales", start=70, draws=400)
             >>> least = fit.power().minimum_effect
         """
-        found = power_of(self._series, self._spec, self._posterior, effects, power)
+        found = power_of(self._series, self._spec, effects, power, n_jobs)
         return replace(found, call=self.call.then("power", effects, power=power))
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        tables = super().tables()
+        tables = {"Estimates": estimates_as_text(self._table, self.level)}
         if self._posterior.used.any() and not self._spec.dynamic:
             shown = self.inclusion().head(_CONTROLS_SHOWN)
             shown["probability"] = shown["probability"].map("{:.2f}".format)
@@ -156,6 +185,7 @@ class Impacts(Effects):
     """Many series, told apart by `group`. `fit[name]` is the whole result for one of them."""
 
     _fits: Mapping[object, Impact]
+    _analyse_pool: Callable[[], Impact]
 
     def __getitem__(self, name: object) -> Impact:
         if name not in self._fits:
@@ -186,8 +216,43 @@ class Impacts(Effects):
             >>> fits = ko.causal_impact(days, outcome=["sales", "north"], start=70, draws=400)
             >>> table = fits.pointwise()
         """
-        tables = {name: fit.pointwise() for name, fit in self._fits.items()}
-        return pd.concat(tables, names=["group"]).reset_index(level=0).reset_index(drop=True)
+        return self._stacked(Impact.pointwise)
+
+    def discounted(self) -> pd.DataFrame:
+        """Every series' `discounted()`, one after another.
+
+        Returns:
+            That table, with a column `group`.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fits = ko.causal_impact(days, outcome=["sales", "north"], start=70, draws=400)
+            >>> table = fits.discounted()
+        """
+        return self._stacked(Impact.discounted)
+
+    def pooled(self) -> Impact:
+        """All the series as one test: a new fit of their sum, which allows for shared errors.
+
+        Returns:
+            An `Impact`, whose `relative` term is the pool's lift.
+
+        Example:
+            >>> walks = np.random.default_rng(0).normal(size=(90, 3)).cumsum(axis=0)
+            >>> days = pd.DataFrame(50 + walks, columns=["sales", "north", "south"])
+            >>> fits = ko.causal_impact(days, outcome=["sales", "north"], start=70, draws=400)
+            >>> least = fits.pooled().power().minimum_relative
+        """
+        return replace(self._analyse_pool(), call=self.call.then("pooled"))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Estimates": estimates_as_text(self._table, self.level)}
+
+    def _stacked(self, table: Callable[[Impact], pd.DataFrame]) -> pd.DataFrame:
+        tables = {name: table(fit) for name, fit in self._fits.items()}
+        filled = {name: rows for name, rows in tables.items() if len(rows)} or tables
+        return pd.concat(filled, names=["group"]).reset_index(level=0).reset_index(drop=True)
 
     def _plot(self) -> "plots.Figure":
         """Each series' average effect with its interval."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from knockon.arrays import Floats
+from knockon.arrays import Floats, Ints
 from knockon.errors import OptionError, require_count
 
 # The default model gives each part of a season its own effect up to this many parts.
@@ -53,9 +53,9 @@ def read_seasons(seasons: Seasons) -> tuple[Season, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def waves(period: float, rows: int) -> Floats:
+def waves(period: float, clock: Ints) -> Floats:
     """Sines and cosines of the period and its first harmonics, scaled to a variance near one."""
     harmonics = np.arange(1, min(HARMONICS, int(period / 2)) + 1)
-    angles = 2 * np.pi / period * np.outer(np.arange(rows), harmonics)
+    angles = 2 * np.pi / period * np.outer(clock, harmonics)
     # The sine of a wave two steps long is zero on every row.
     return np.sqrt(2) * np.hstack([np.sin(angles[:, 2 * harmonics < period]), np.cos(angles)])

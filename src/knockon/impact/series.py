@@ -1,6 +1,10 @@
 """One series and its controls, checked, sorted and split into periods."""
 
+import itertools
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +15,9 @@ from knockon.errors import DataError, LimitError, OptionError, listing
 from knockon.impact.timeline import Timeline, show_time
 
 LEAST_BEFORE = 5
+MANY_CONTROLS, LEAST_WITH_MANY = 10, 3  # their placebos stand in for a long past
+SMALL_COUNT = 10
+NOT_YET = object()  # the start of a test that is being planned
 MOST_CONTROLS = 2_000
 
 
@@ -21,13 +28,34 @@ class Series:
     name: str
     times: pd.Index
     positions: Ints  # on an even grid, which has a place for each missing time
+    clock: Ints  # the local time of each place on that grid, in steps
     outcome: Floats  # NaN where missing
     controls: Floats
     control_names: tuple[str, ...]
     before: int  # the rows before this one are fitted
     start: int  # and the rows from this one are the post-period
+    members: int = 1  # how many series were added up to make the outcome
 
     @property
+    def start_time(self) -> Any:
+        return self.times[min(self.start, len(self.times) - 1)]
+
+    @cached_property
+    def fitted(self) -> Flags:
+        return (np.arange(len(self.outcome)) < self.before) & ~np.isnan(self.outcome)
+
+    @cached_property
+    def donors(self) -> Flags:
+        """The controls that could be series like the outcome, as constants and dummies cannot."""
+        past = self.controls[self.fitted]
+        return ((past > past.min(axis=0)) & (past < past.max(axis=0))).any(axis=0)
+
+    @property
+    def has_small_counts(self) -> bool:
+        past = self.outcome[self.fitted]
+        return bool(0 <= past.min() < SMALL_COUNT and not (past % 1).any())
+
+    @cached_property
     def counted(self) -> Flags:
         """The rows that enter the sums."""
         return (np.arange(len(self.outcome)) >= self.start) & ~np.isnan(self.outcome)
@@ -44,21 +72,45 @@ class Series:
             start=start,
         )
 
+    def with_controls(self, kept: Flags) -> "Series":
+        names = tuple(itertools.compress(self.control_names, kept))
+        return replace(self, controls=self.controls[:, kept], control_names=names)
+
+    def extended(self, periods: int) -> "Series":
+        """A history with a post-period added, whose values only hold places."""
+        rows = np.append(np.arange(len(self.times)), np.full(periods, self.fitted.nonzero()[0][-1]))
+        ahead = np.arange(1, periods + 1)
+        return replace(
+            self,
+            times=self.times[rows],
+            positions=np.append(self.positions, self.positions[-1] + ahead),
+            clock=np.append(self.clock, self.clock[-1] + ahead),
+            outcome=self.outcome[rows],
+            controls=self.controls[rows],
+        )
+
+    def replayed(self, cycle: int) -> "Series":
+        """After the pre-period, the controls repeat its latest whole cycles."""
+        seen, later = np.flatnonzero(self.fitted), len(self.times) - self.before
+        latest = seen[-math.ceil(later / cycle) * cycle :]
+        rows = np.append(np.arange(self.before), np.resize(latest, later))
+        return replace(self, controls=self.controls[rows])
+
     def shortcoming(self) -> str | None:
         """Why the series cannot be fitted, if it cannot."""
-        fitted = self.outcome[: self.before]
-        fitted = fitted[~np.isnan(fitted)]
-        if len(fitted) < LEAST_BEFORE:
+        fitted = self.outcome[self.fitted]
+        least = LEAST_WITH_MANY if len(self.control_names) >= MANY_CONTROLS else LEAST_BEFORE
+        if len(fitted) < least:
             return (
                 f"{self.name!r} has {len(fitted)} values before the start, and at least "
-                f"{LEAST_BEFORE} are needed. Add earlier rows."
+                f"{least} are needed. Add earlier rows."
             )
         if fitted.min() == fitted.max():
             return (
                 f"{self.name!r} is {fitted[0]:g} throughout the pre-period, which says nothing "
                 "about how much it varies. Add earlier rows."
             )
-        if not self.counted.any():
+        if self.start < len(self.times) and not self.counted.any():
             return f"{self.name!r} is empty throughout the post-period. Check `start` and `end`."
         return None
 
@@ -113,6 +165,7 @@ def read_series(
         name=str(outcome),
         times=timeline.times[:stop],
         positions=timeline.positions[:stop],
+        clock=timeline.clock,
         outcome=numbers(column(frame, outcome, "outcome"), "outcome")[rows],
         controls=values,
         control_names=tuple(map(str, controls)),
@@ -122,14 +175,18 @@ def read_series(
     if reason := series.shortcoming():
         raise DataError(reason)
     _require_controls(series)
-    return series, notes + _gap_notes(series)
+    return series, notes + _gap_notes(series, timeline.elapsed[:stop])
 
 
 def _periods(
     timeline: Timeline, start: object, end: object, pre_end: object
 ) -> tuple[int, int, int, list[str]]:
-    times, moment = timeline.times, timeline.moment(start, "start")
-    first = int(times.searchsorted(moment))
+    times = timeline.times
+    if start is NOT_YET:
+        before = len(times) if pre_end is None else timeline.count_through(pre_end, "pre_end")
+        return before, len(times), len(times), []
+    moment = timeline.moment(start, "start")
+    first = int((times < moment).sum())
     if not 0 < first < len(times):
         raise OptionError(
             f"`start` is {show_time(moment)}, but the data run from {timeline.span()}. "
@@ -155,7 +212,7 @@ def _periods(
 def _straddles(timeline: Timeline, first: int, moment: pd.Timestamp | float) -> bool:
     """Whether the start falls within the week, month or the like of the row before it."""
     previous, following = timeline.times[first - 1], timeline.times[first]
-    steps = timeline.positions[first] - timeline.positions[first - 1]
+    steps = timeline.elapsed[first] - timeline.elapsed[first - 1]
     if isinstance(previous, pd.Timestamp) and isinstance(moment, pd.Timestamp):
         if timeline.step in ("day", "weekday"):
             return previous.date() == moment.date()
@@ -175,10 +232,10 @@ def _require_controls(series: Series) -> None:
         )
 
 
-def _gap_notes(series: Series) -> list[str]:
+def _gap_notes(series: Series, elapsed: Ints) -> list[str]:
     notes = []
-    if absent := int(series.positions[-1]) + 1 - len(series.positions):
-        first_gap = series.times[int((np.diff(series.positions) > 1).argmax())]
+    if absent := int(elapsed[-1]) + 1 - len(elapsed):
+        first_gap = series.times[int((np.diff(elapsed) > 1).argmax())]
         notes.append(
             f"Time steps with no row: {absent:,}, the first after {show_time(first_gap)}. They are "
             "treated as unobserved, not as zero, and are not in the sums."

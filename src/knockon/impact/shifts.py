@@ -30,7 +30,7 @@ def shifted_controls(series: Series, log: bool, cycles: Sequence[float]) -> list
     known = ~np.isnan(controls).any(axis=1)
     controls, positions = controls[known], series.positions[:stop][known]
     steps, start = positions[-1] + 1, series.positions[series.start]
-    seasons = [waves(cycle, steps) for cycle in cycles if cycle <= series.start / 2]
+    seasons = [waves(cycle, series.clock[:steps]) for cycle in cycles if cycle <= series.start / 2]
     design = np.column_stack([np.arange(steps) >= start, np.arange(steps) / steps, *seasons])
     if positions[-1] < start or len(positions) - design.shape[1] <= LEAST_FREEDOM:
         return []

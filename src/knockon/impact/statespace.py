@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     start_root: Floats  # states by states: a square root of the start's correlation
     start_of: Ints  # for each state, the parameter that is its sd at the start
     step_of: Ints  # and the parameter that is the sd of its shocks
+    least_drift: float = 0.0  # a smaller sd of the level's shocks stands for none
 
 
 class Filtered(NamedTuple):

@@ -41,7 +41,9 @@ class Structure:
     log_odds: Floats
 
 
-def build_structure(spec: Specification, controls: Floats, fitted_rows: int) -> Structure:
+def build_structure(
+    spec: Specification, controls: Floats, clock: Ints, fitted_rows: int
+) -> Structure:
     """`controls` are standardised, with NaN on the rows that are absent from the data."""
     rows, count = controls.shape
     classic = spec.model == "classic"
@@ -56,14 +58,14 @@ def build_structure(spec: Specification, controls: Floats, fitted_rows: int) -> 
     if classic and static.size:
         static = np.column_stack([static, np.ones(rows)])
     chance = min(1.0 if classic else 0.5, spec.expected_controls / max(static.shape[1], 1))
-    smooth = [waves(s.period, rows) for s in spec.seasons if s.is_smooth(spec.model)]
+    smooth = [waves(s.period, clock) for s in spec.seasons if s.is_smooth(spec.model)]
     regressors = np.hstack([static, *smooth])
     log_odds = np.zeros(regressors.shape[1])
     log_odds[: static.shape[1]] = np.inf if chance == 1 else np.log(chance / (1 - chance))
 
     sds, start_of, step_of = _parameters(spec, priors, moving.shape[1], rings)
     return Structure(
-        layout=_layout(spec, moving, rings, start_of, step_of),
+        layout=_layout(spec, moving, rings, clock, start_of, step_of, priors.least_drift),
         priors=np.array(sds, dtype=float),
         scale=priors.scale,
         regressors=regressors,
@@ -112,7 +114,13 @@ def _parameters(
 
 
 def _layout(
-    spec: Specification, moving: Floats, rings: list[Season], start_of: Ints, step_of: Ints
+    spec: Specification,
+    moving: Floats,
+    rings: list[Season],
+    clock: Ints,
+    start_of: Ints,
+    step_of: Ints,
+    least_drift: float,
 ) -> Layout:
     rows, size = len(moving), len(start_of)
     first_moving, robust = 2 + spec.trend, spec.model == "robust"
@@ -124,11 +132,15 @@ def _layout(
     start_root = np.eye(size)
     for index, season in enumerate(rings):
         first, last = bounds[index : index + 2]
-        part = np.arange(rows + 1) // season.duration
-        state = first + part % (last - first)
+        part = np.append(clock, clock[-1] + 1) // season.duration
+        # When the clocks go back, rows reuse parts that are still in the ring.
+        latest = np.maximum.accumulate(part)
+        state = first + np.maximum(part, latest - (last - first - 1)) % (last - first)
         loading[np.arange(rows), state[:-1]] = 1
-        renewed[:, index] = np.where(np.diff(part) > 0, state[1:], -1)
+        renewed[:, index] = np.where(np.diff(latest) > 0, state[1:], -1)
         if robust:
             # Make the parts alike: otherwise the one left out varies as much as all the rest.
             start_root[first:last, first:last] -= (1 - season.parts**-0.5) / (last - first)
-    return Layout(loading, renewed, bounds, spec.trend, robust, start_root, start_of, step_of)
+    return Layout(
+        loading, renewed, bounds, spec.trend, robust, start_root, start_of, step_of, least_drift
+    )

@@ -24,10 +24,24 @@ _STEPS_TO_A_ROW = 20  # a sparser grid than this comes from a stray time, not fr
 class Timeline:
     times: pd.Index  # sorted
     rows: Ints  # the table's row for each
-    positions: Ints  # on the grid, from 0
+    elapsed: Ints  # steps since the first
+    clock_changes: Ints  # steps by which the clocks were put forward, or back, since the row before
     step: str
     cycles: tuple[float, ...]  # the calendar's seasons, in steps
     date_order: str | None
+
+    @property
+    def positions(self) -> Ints:
+        """On a grid that has an empty place for each step that the clocks skip."""
+        return self.elapsed + self.clock_changes.clip(min=0).cumsum()
+
+    @property
+    def clock(self) -> Ints:
+        """The local time of each place on the grid, in steps. Seasons follow it."""
+        positions = self.positions
+        steps = np.ones(positions[-1] + 1, dtype=np.int64)
+        steps[positions] += self.clock_changes.clip(max=0)
+        return steps.cumsum() - 1
 
     def moment(self, value: object, option: str) -> pd.Timestamp | float:
         """A start or an end, in the terms of the times."""
@@ -46,7 +60,7 @@ class Timeline:
         if stamp is pd.NaT:
             raise OptionError(f"`{option}` is empty. Give a date from {self.span()}.")
         if stamp.tz is None or self.times.tz is None:
-            return stamp.tz_localize(self.times.tz)
+            return stamp.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
         return stamp
 
     def count_through(self, value: object, option: str) -> int:
@@ -54,11 +68,11 @@ class Timeline:
         moment = self.moment(value, option)
         if isinstance(moment, pd.Timestamp) and not isinstance(value, datetime):
             text = str(value).strip()
-            if re.fullmatch(r"\d{4}(-\d\d|-?Q\d)?", text):
-                moment = pd.Period(text).end_time.tz_localize(moment.tz)
-            elif ":" not in text:
-                moment += pd.Timedelta(days=1, seconds=-1)
-        return int(self.times.searchsorted(moment, side="right"))
+            whole = re.fullmatch(r"\d{4}(-\d\d|-?Q\d)?", text)
+            if whole or ":" not in text:
+                period = pd.Period(text) if whole else moment.tz_localize(None).to_period("D")
+                return int((self.times.tz_localize(None) < (period + 1).start_time).sum())
+        return int((self.times <= moment).sum())
 
     def span(self, first: int = 0, last: int = -1) -> str:
         return f"{show_time(self.times[first])} to {show_time(self.times[last])}"
@@ -125,7 +139,14 @@ def read_timeline(values: pd.Series, date_order: str | None) -> Timeline:
     if len(gaps) == 0:
         raise DataError("The series has one row. It needs rows before the start and after it.")
 
+    local_gaps = gaps
+    if dated and times.tz:
+        local_gaps = np.diff(times.tz_localize(None).to_numpy()) / np.timedelta64(1, "s")
+        # Rows such as every second hour of the local day are even only by the local clock.
+        if local_gaps.min() > 0 and len(np.unique(local_gaps)) < len(np.unique(gaps)):
+            gaps = local_gaps
     step = _step(gaps, dated)
+    changes = np.rint(np.append(0, local_gaps - gaps) / step).astype(np.int64)
     positions = np.concatenate([[0], np.cumsum(np.rint(gaps / step))])
     if positions[-1] > _STEPS_TO_A_ROW * len(times):
         close, far = (
@@ -138,12 +159,13 @@ def read_timeline(values: pd.Series, date_order: str | None) -> Timeline:
         )
     positions = positions.astype(np.int64)
     if not dated:
-        return Timeline(times, rows, positions, f"{step:g}", (), None)
+        return Timeline(times, rows, positions, changes, f"{step:g}", (), None)
     if step == DAY and positions[-1] > 14 and (weekday := times.day_of_week).max() < 5:
         positions -= 2 * ((positions + weekday[0]) // 7)
-        return Timeline(times, rows, positions, "weekday", (5, 5 * YEAR / WEEK), date_order)
+        working = (5, 5 * YEAR / WEEK)
+        return Timeline(times, rows, positions, changes, "weekday", working, date_order)
     cycles = (round(cycle / step, 6) for cycle in (DAY, WEEK, YEAR) if cycle > 1.99 * step)
-    return Timeline(times, rows, positions, _name(step), tuple(cycles), date_order)
+    return Timeline(times, rows, positions, changes, _name(step), tuple(cycles), date_order)
 
 
 def _step(gaps: Floats, dated: bool) -> float:

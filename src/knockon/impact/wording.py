@@ -1,11 +1,14 @@
 """What a result says in words."""
 
+from typing import Any
+
 import pandas as pd
 
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.timeline import show_time
 from knockon.inference.status import SOUND
+from knockon.results import findings
 from knockon.results.base import format_number
 
 MEANINGS = {
@@ -18,6 +21,7 @@ ASSUMPTIONS = (
     "Without it, the outcome would have kept its relation to the controls and to its own past.",
     "Nothing else happened at the same time to the outcome alone.",
 )
+_SYNTHETIC = "synthetic difference-in-differences, with intervals from the controls' placebos"
 
 
 def summarise(series: Series, table: pd.DataFrame, level: float) -> str:
@@ -25,7 +29,7 @@ def summarise(series: Series, table: pd.DataFrame, level: float) -> str:
     average, _, relative = table.itertuples()
     observed = series.outcome[series.counted].mean()
     actual, expected, effect, low, high = (
-        _signed(value, average.std_error)
+        _figure(value, average)
         for value in (
             observed,
             observed - average.estimate,
@@ -48,10 +52,23 @@ def summarise(series: Series, table: pd.DataFrame, level: float) -> str:
     )
 
 
-def _signed(value: float, precision: float) -> str:
-    """A number that is never rounded to zero, which would hide the side that it is on."""
-    text = format_number(value, precision)
-    return text if text.strip("0.") else f"{value:.1g}"
+def estimates_as_text(table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """The usual table, rounded as the sentence is."""
+    shown, rows = findings.as_text(table, level), list(table.itertuples())
+    shown["estimate"] = [_figure(row.estimate, row) for row in rows]
+    shown[f"{level * 100:g}% interval"] = [
+        " to ".join(filter(None, (_figure(row.conf_low, row), _figure(row.conf_high, row))))
+        for row in rows
+    ]
+    return shown
+
+
+def _figure(value: float, row: Any) -> str:
+    """Rounded to suit the shorter arm of the row's interval, and never to a zero with no side."""
+    arm = min(row.estimate - row.conf_low, row.conf_high - row.estimate)
+    precision = min(row.std_error, arm) if arm > 0 else row.std_error
+    text = format_number(value, max(precision, abs(value) / 1e4))
+    return f"{value:.1g}" if text and not text.strip("0.") else text
 
 
 def percent(fraction: float) -> str:
@@ -62,7 +79,9 @@ def span(series: Series, first: int, stop: int) -> str:
     return f"{show_time(series.times[first])} to {show_time(series.times[stop - 1])}"
 
 
-def describe_model(spec: Specification, controls: int) -> str:
+def describe_model(spec: Specification, controls: int, synthetic_share: float = 0.0) -> str:
+    if synthetic_share == 1 or spec.model == "synthetic":
+        return f"{spec.model}: {controls:,} controls; {_SYNTHETIC}"
     parts = ["level"]
     if spec.trend:
         parts.append("trend")
@@ -73,4 +92,5 @@ def describe_model(spec: Specification, controls: int) -> str:
     if spec.model == "robust":
         parts.append("autocorrelated noise")
     logs = "; on logs of the outcome and of positive controls" if spec.log else ""
-    return f"{spec.model}: {', '.join(parts)}{logs}"
+    blend = f"; {synthetic_share:.0%} from {_SYNTHETIC}" if synthetic_share else ""
+    return f"{spec.model}: {', '.join(parts)}{logs}{blend}"
