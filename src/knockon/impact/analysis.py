@@ -7,7 +7,7 @@ from knockon.errors import listing
 from knockon.impact.convergence import Convergence, check_convergence
 from knockon.impact.forecast import forecast
 from knockon.impact.holdout import USEFUL, held_out, structural_error
-from knockon.impact.posterior import Posterior, effect_columns
+from knockon.impact.posterior import Posterior, allow_for_spikes, effect_columns
 from knockon.impact.preparation import Prepared
 from knockon.impact.result import Impact
 from knockon.impact.sampler import CHAINS
@@ -20,7 +20,7 @@ from knockon.results.base import format_number
 
 def analyse(prepared: Prepared, n_jobs: int | None) -> Impact:
     series, spec = prepared.series, prepared.spec
-    posterior = forecast(series, spec, n_jobs)
+    posterior = allow_for_spikes(forecast(series, spec, n_jobs), prepared.spikes[series.counted])
     columns = effect_columns(series, posterior)
     facts = {
         "Model": describe_model(spec, int(posterior.used.sum()), posterior.synthetic_share),
@@ -75,7 +75,8 @@ def _review_controls(prepared: Prepared, posterior: Posterior) -> tuple[dict[str
         errors = structural_error(trial, spec), structural_error(alone, spec)
         with_controls, without = map(format_number, errors)
         facts["Held-out error"] = f"{with_controls} with the controls, {without} without"
-        if errors[0] > USEFUL * errors[1]:
+        unwanted = spec.model == "robust" and posterior.inclusion.sum() < 0.5
+        if unwanted or errors[0] > USEFUL * errors[1]:
             notes.append(
                 "The controls predict the last quarter of the pre-period little or no better than "
                 "no controls do. Look for series that move with the outcome."

@@ -14,7 +14,7 @@ from knockon.impact.series import MANY_CONTROLS, Series
 from knockon.impact.structure import Specification
 
 # The synthetic forecast gives way as its held-out error, over the structural one's, crosses these.
-GIVES_WAY, GIVES_WAY_SOONER = (2.0, 4.0), (1.0, 1.5)
+GIVES_WAY = (2.0, 4.0)
 # Over these lengths of the pre-period, the structural estimate earns from no weight up to half.
 SHORT, LONG = 20, 90
 _BANDS = "prediction", "running_total"
@@ -66,12 +66,13 @@ def planned_totals(series: Series, spec: Specification, n_jobs: int | None) -> t
 def _synthetic_share(series: Series, spec: Specification) -> float:
     if spec.model != "robust" or spec.dynamic or series.donors.sum() < MANY_CONTROLS:
         return 0.0
+    if _unrelated(series):
+        return 0.0
     trial = held_out(series)
     if trial is None or not trial.donors.any():
         return 1.0
     synthetic = forecast_error(trial, DonorPool(trial).fit().path)
-    structural = structural_error(trial, spec)
-    least, most = GIVES_WAY_SOONER if _unrelated(series) else GIVES_WAY
+    structural, (least, most) = structural_error(trial, spec), GIVES_WAY
     if synthetic <= least * structural:
         return 1.0
     return max(0.0, math.log(most * structural / synthetic) / math.log(most / least))

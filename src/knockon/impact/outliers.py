@@ -14,7 +14,7 @@ from scipy.ndimage import median_filter, percentile_filter
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.errors import listing
-from knockon.impact.series import Series
+from knockon.impact.series import MANY_CONTROLS, Series
 from knockon.impact.timeline import show_time
 
 LEAST_ROWS = 15
@@ -35,6 +35,7 @@ class Discounted(NamedTuple):
 class Screened(NamedTuple):
     series: Series
     discounted: list[Discounted]
+    spikes: Floats  # on each row, the height of any spike that may or may not be an effect
     notes: list[str]
 
 
@@ -47,16 +48,26 @@ class Surprises(NamedTuple):
     spike: Flags
 
 
+def unscreened(series: Series) -> Screened:
+    return Screened(series, [], np.zeros(len(series.times)), [])
+
+
 def screen(series: Series, cycles: Sequence[float]) -> Screened:
     """Leave out the outcome's outliers, repair the controls', and drop controls beyond repair."""
     rows = np.flatnonzero(series.fitted | series.counted)
     before = int(series.fitted.sum())
     if before < LEAST_ROWS:
-        return Screened(series, [], [])
+        return unscreened(series)
     values = np.column_stack([series.outcome, series.controls])[rows]
     found = _surprises(values, series.clock[series.positions[rows]], cycles)
     left_out, kept = _outcome_outliers(found, before)
     repaired = _control_outliers(found) & ~left_out[:, None]
+    # A long outage in the past is not worth one of a few controls: its rows go instead.
+    past = repaired[:before]
+    long = past[:, past.sum(axis=0) > _few(before)].any(axis=1)
+    if len(series.control_names) < MANY_CONTROLS and long.mean() < 1 / 3:
+        left_out[:before] |= long
+        past[long] = False
     values[:, 1:][repaired] = found.expected[:, 1:][repaired]
     first = before - int(left_out[:before].sum())
     broken = _broken_controls(values[~left_out], first)
@@ -73,7 +84,7 @@ def screen(series: Series, cycles: Sequence[float]) -> Screened:
     outcome[rows[left_out]], controls[rows] = np.nan, values[:, 1:]
     screened = replace(series, outcome=outcome, controls=controls).with_controls(~broken)
     messages = {
-        f"Left out of the fit and the sums, as outages or spikes in {series.name}": [
+        "Left out of the fit and the sums, for an outage or a spike": [
             show_time(each.time) for each in lost
         ],
         "Replaced by their usual values, as outages or spikes in controls": [
@@ -82,12 +93,14 @@ def screen(series: Series, cycles: Sequence[float]) -> Screened:
         "Not used, being too often out, or far outside their own past after the start": [
             names[by] for by in np.flatnonzero(broken)
         ],
-        f"Counted as effect, though {series.name} is far from its neighbouring values": [
+        "Spikes that are in the estimate, while the interval also allows for their being accidents": [
             show_time(times[at]) for at in rows[kept]
         ],
     }
     notes = [f"{lead}: {listing(named, most=10)}." for lead, named in messages.items() if named]
-    return Screened(screened, lost + mended, notes)
+    spikes = np.zeros(len(times))
+    spikes[rows[kept]] = (values - found.expected)[kept, 0]
+    return Screened(screened, lost + mended, spikes, notes)
 
 
 def _few(rows: int) -> float:
@@ -143,8 +156,8 @@ def _outcome_outliers(found: Surprises, before: int) -> tuple[Flags, Flags]:
     odd = outage | (found.spike[:, 0] & ~shared)
     past, later = odd[:before], odd[before:]
     familiar = distance[before:] < 2 * distance[:before][past].max(initial=0)
-    from_start = np.logical_and.accumulate(later)
-    accident = later & (outage[before:] | familiar) & ~from_start
+    later &= ~np.logical_and.accumulate(later)  # an effect that comes at once is no accident
+    accident = later & (outage[before:] | familiar)
     if accident.sum() > _few(len(later)) + 2 * past.mean() * len(later):
         accident[:] = False
     left_out = np.append(past, accident)
@@ -167,5 +180,9 @@ def _broken_controls(values: Floats, before: int) -> Flags:
     usual = max(reach[0], np.sort(reach)[(len(reach) - 1) // 2])
     # A steady trend reaches about 3.5 sds for each length of the pre-period.
     far = reach > max(SPIKE * len(values) / before, 3 * usual)
+    scores = (values - past.mean(axis=0)) / sd.clip(1e-100)
+    correlation, shift = scores[:before, 0] @ scores[:before] / before, scores[before:].mean(axis=0)
+    implied = correlation * shift
+    far &= (np.abs(correlation) < 0.2) | (np.abs(shift[0] - implied) > np.abs(implied) / 2)
     new = ((past == past[0]).mean(axis=0) > 0.75) & (high > low) & ((mean > high) | (mean < low))
     return (far | new)[1:]

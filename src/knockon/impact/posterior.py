@@ -1,7 +1,7 @@
 """Fit one series, and reduce its draws to bands and effects."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,20 @@ def band(draws: Floats, spec: Specification) -> Floats:
 def tail_draws(count: int, level: float) -> int:
     """The rank of the interval's ends, such that it excludes zero just when p < 1 - level."""
     return math.ceil((1 - level) * (count + 1) / 2 - 1e-9) - 1
+
+
+def allow_for_spikes(posterior: Posterior, spikes: Floats) -> Posterior:
+    """Stretch the sums' intervals to hold whether or not each spike would have come anyway."""
+    if not spikes.any():
+        return posterior
+    ends = np.column_stack([0 * spikes, spikes.clip(max=0), spikes.clip(min=0)]).cumsum(axis=0)
+    (_, down, up), totals = ends[-1], posterior.totals
+    return replace(
+        posterior,
+        running_total=posterior.running_total + ends,
+        totals=totals + np.where(totals > np.median(totals), up, down),
+        std_error=posterior.std_error + (up - down) / 4,
+    )
 
 
 def effect_columns(series: Series, posterior: Posterior) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from knockon.arrays import Floats
 from knockon.errors import DataError, OptionError, listing, require_choice, require_count
-from knockon.impact.outliers import Discounted, Screened, screen
+from knockon.impact.outliers import Discounted, screen, unscreened
 from knockon.impact.posterior import tail_draws
 from knockon.impact.priors import MODELS
 from knockon.impact.problem import spread_grows_with_level
@@ -83,6 +84,7 @@ class Prepared:
     spec: Specification
     timeline: Timeline
     discounted: list[Discounted]
+    spikes: Floats
     notes: list[str]
 
 
@@ -139,11 +141,13 @@ def _prepared(series: Series, timeline: Timeline, options: Options, notes: list[
     robust = options.model == "robust"
     cycles = sorted({*(season.period for season in seasons), *timeline.cycles})
     screening = robust and not options.keep_outliers
-    screened = screen(series, cycles) if screening else Screened(series, [], [])
+    screened = screen(series, cycles) if screening else unscreened(series)
     trend = robust if options.given_trend is None else bool(options.given_trend)
     log = options.given_log
     if log is None:
         log = robust and spread_grows_with_level(screened.series, round(min(cycles, default=1)))
     spec = replace(options, seasons=seasons, trend=trend, log=bool(log))
     notes = screened.notes + notes
-    return Prepared(series, screened.series, spec, timeline, screened.discounted, notes)
+    return Prepared(
+        series, screened.series, spec, timeline, screened.discounted, screened.spikes, notes
+    )

@@ -74,9 +74,11 @@ def spread_grows_with_level(series: Series, cycle: int) -> bool:
     past = series.outcome[: series.before]
     lag = cycle if len(past) >= 4 * cycle else 1
     changes, level = np.abs(past[lag:] - past[:-lag]), (past[lag:] + past[:-lag]) / 2
-    changes, level = changes[changes >= 0], level[changes >= 0]
-    if (past <= 0).any() or series.has_small_counts or not changes.any():
+    if (past <= 0).any() or series.has_small_counts or not (changes > 0).any():
         return False
+    relative = changes / level
+    ordinary = relative < 6 * np.median(relative[relative > 0])  # one holiday must not decide it
+    changes, level = changes[ordinary], level[ordinary]
     ratio = len(level) * np.log(changes.sum() / (changes / level).sum()) - np.log(level).sum()
     return bool(ratio > EVIDENCE_FOR_LOGS)
 
