@@ -43,7 +43,7 @@ def test_classic_agrees_with_r(shared_data, name):
     [
         ("independent", "classic", 0.1, 0.27),
         ("walk 0.3 + independent", "robust", 0.1, 0.3),
-        ("walk 0.3 + AR 0.8", "robust", 0.03, 0.2),  # cautious: this noise could be drift
+        ("walk 0.3 + AR 0.8", "robust", 0.12, 0.28),
         ("walk 0.3 + AR 0.8", "classic", 0.6, 1),
     ],
 )

@@ -11,7 +11,8 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from knockon.impact.convergence import check_convergence
 from knockon.impact.kalman import run_filter
-from knockon.impact.sampler import Chain, draw_states
+from knockon.impact.paths import Origin, draw_forecasts, draw_signal
+from knockon.impact.sampler import Chain, sample
 from knockon.impact.seasons import Season
 from knockon.impact.selection import blank_regression, draw_coefficients
 from knockon.impact.smoother import condition, simulate, whiten
@@ -68,10 +69,12 @@ def test_likelihood_agrees_with_statsmodels(smoothed):
 def test_each_state_agrees_with_statsmodels_smoother(smoothed, our_states, their_state):
     layout, filtered, y, _, theirs, _ = smoothed
     start, shocks = np.zeros((7, 1)), np.zeros((ROWS, 5, 1))
-    condition(layout, filtered, AR, whiten(layout, filtered, AR, y[:, None].copy()), start, shocks)
+    errors, _ = whiten(layout, filtered, AR, y[:, None].copy())
+    condition(layout, filtered, AR, errors, start, shocks)
     readout = np.zeros_like(layout.loading)
     readout[:, our_states] = layout.loading[:, our_states] if len(our_states) > 1 else 1
-    state, noise = simulate(layout._replace(loading=readout), filtered, AR, start, shocks)
+    system = layout._replace(loading=readout), np.array([AR]), filtered.step_sd[:, None].copy()
+    state, noise = simulate(*system, filtered.start_sd[:, None] * start, shocks, 0)
     np.testing.assert_allclose(state[:, 0], theirs.smoothed_state[their_state], atol=1e-9)
     np.testing.assert_allclose(noise[:, 0], theirs.smoothed_state[5], atol=1e-9)
 
@@ -79,16 +82,26 @@ def test_each_state_agrees_with_statsmodels_smoother(smoothed, our_states, their
 def test_drawn_states_have_the_smoothers_mean_and_variance(smoothed):
     layout, filtered, y, _, theirs, design = smoothed
     normals = np.random.default_rng(2).standard_normal
-    signal, noise = draw_states(layout, filtered, AR, np.tile(y[:, None], 20_000), normals)
+    series = np.tile(y[:, None], 20_000)
+    ends = whiten(layout, filtered, AR, series)[1]
+    origin = Origin(ends, filtered.covariance / 4, filtered.step_sd / 2, 2.0, AR)
     without_noise = design * (np.arange(7) != 5)[:, None]
     for draws, weights, rows in [
-        (signal, without_noise, slice(None)),
-        (signal + noise, design, slice(FITTED, None)),
+        (draw_signal(layout, filtered, AR, series, normals), without_noise, slice(FITTED)),
+        (draw_forecasts(layout, [origin], FITTED, normals), design, slice(FITTED, None)),
     ]:
-        mean = np.einsum("it,it->t", weights, theirs.smoothed_state)
+        mean = np.einsum("it,it->t", weights, theirs.smoothed_state)[rows]
         sd = np.sqrt(np.einsum("it,ijt,jt->t", weights, theirs.smoothed_state_cov, weights)[rows])
-        assert np.abs((draws.mean(axis=1) - mean)[rows] / sd).max() < 0.03
-        np.testing.assert_allclose(draws.std(axis=1)[rows], sd, rtol=0.025)
+        assert np.abs((draws.mean(axis=1) - mean) / sd).max() < 0.03
+        np.testing.assert_allclose(draws.std(axis=1), sd, rtol=0.025)
+
+
+def test_the_band_on_the_fitted_rows_is_that_of_the_noise():
+    x, noise = np.random.default_rng(6).normal(size=(2, 500, 1))
+    structure = build_structure(replace(PLAIN, model="robust"), x, np.arange(500), 400)
+    draws = sample(structure, (x + 0.3 * noise)[:400, 0], 400, 0, 1)
+    np.testing.assert_allclose(draws.fitted_mean, x[:400, 0], atol=0.08)
+    np.testing.assert_allclose(draws.fitted_sd, 0.3 * noise[:400].std(), rtol=0.05)
 
 
 def test_a_season_moves_only_at_its_boundaries():
@@ -97,8 +110,11 @@ def test_a_season_moves_only_at_its_boundaries():
     pattern = np.repeat(np.tile([2.0, -3, 1], 4), 4) + np.tile([0.5, -0.5], 24)
     filtered = blank_filter(36, 5)
     run_filter(layout, np.array([0, -5, 0, -9, 0, -9, 0, -9.0]), pattern[:36], filtered)
-    signal, _ = draw_states(layout, filtered, 0.0, pattern[:36, None], np.zeros)
-    np.testing.assert_allclose(signal[:, 0], pattern, atol=1e-3)
+    signal = draw_signal(layout, filtered, 0.0, pattern[:36, None], np.zeros)
+    ends = whiten(layout, filtered, 0.0, pattern[:36, None])[1]
+    origin = Origin(ends, filtered.covariance, filtered.step_sd, 1.0, 0.0)
+    forecast = draw_forecasts(layout, [origin], 36, np.zeros)
+    np.testing.assert_allclose(np.append(signal, forecast), pattern, atol=1e-3)
 
 
 def test_selection_agrees_with_listing_every_model():
@@ -137,8 +153,7 @@ def test_the_robust_chain_agrees_with_integration_over_a_grid():
     structure = build_structure(replace(PLAIN, model="robust"), x, np.arange(rows), rows)
     chain, visited = Chain(structure, y, 2, (0, 0)), []
     for _ in range(12_000):
-        chain.update_parameters()
-        chain.update_coefficients()
+        chain.sweep()
         visited.append([*chain.parameters[[0, 3]], np.log(chain.scale), chain.included[0]])
 
     time, contrast = np.arange(rows), np.diff(np.eye(rows), axis=0)  # the level's start drops out

@@ -29,6 +29,7 @@ CHANGED = {
     "causal_forest clustered": ("Clusters", FIXED),
     "causal_forest ranking": ("Groups of predicted effect", ["term", "status"]),
     "causal_impact": ("Default impact model", ["term", "status"]),
+    "causal_impact classic": ("Impact draws", ["term", "status"]),
 }
 
 

@@ -71,7 +71,7 @@ def _synthetic_share(series: Series, spec: Specification) -> float:
     trial = held_out(series)
     if trial is None or not trial.donors.any():
         return 1.0
-    synthetic = forecast_error(trial, DonorPool(trial).fit().path)
+    synthetic = forecast_error(trial, DonorPool(trial).fit().path[trial.counted])
     structural, (least, most) = structural_error(trial, spec), GIVES_WAY
     if synthetic <= least * structural:
         return 1.0

@@ -21,9 +21,10 @@ def held_out(series: Series) -> Series | None:
 def structural_error(series: Series, spec: Specification) -> float:
     problem = pose(series, spec)
     forecast = quick_forecast(problem.structure, problem.outcome, spec.seed)
-    return forecast_error(series, problem.restore(forecast[series.positions]))
+    places = series.positions[series.counted] - len(problem.outcome)
+    return forecast_error(series, problem.restore(forecast[places]))
 
 
 def forecast_error(series: Series, predicted: Floats) -> float:
-    """The root mean squared error on the counted rows."""
-    return float(np.sqrt(np.mean((series.outcome - predicted)[series.counted] ** 2)))
+    """The root mean squared error of predictions for the counted rows."""
+    return float(np.sqrt(np.mean((series.outcome[series.counted] - predicted) ** 2)))

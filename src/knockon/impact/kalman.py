@@ -114,6 +114,9 @@ def run_filter(
                 for j in range(size):
                     moments[oldest, j] = moments[j, oldest] = seen[j]
                 moments[oldest, oldest], moments[oldest, size] = variance, seen[size]
+    for i in range(size):
+        for j in range(size):
+            out.covariance[i, j] = moments[i, j]
     return log_variances + math.log(product), squares
 
 

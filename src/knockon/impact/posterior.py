@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from knockon.arrays import Flags, Floats
 from knockon.impact.problem import Problem, pose
-from knockon.impact.sampler import sample
+from knockon.impact.sampler import Draws, sample
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.inference.status import SOUND, WITHHELD
@@ -35,8 +35,8 @@ def fit_series(series: Series, spec: Specification, n_jobs: int | None = 1) -> P
     problem = pose(series, spec)
     draws = sample(problem.structure, problem.outcome, spec.draws, spec.seed, n_jobs)
     if spec.model == "robust" and not spec.log and series.has_small_counts:
-        _widen_with_level(series, problem, draws.outcomes)
-    prediction, running_total, totals = _bands(series, spec, problem, draws.outcomes)
+        _widen_with_level(series, problem, draws.forecasts)
+    prediction, running_total, totals = _bands(series, spec, problem, draws)
     unknown = np.isnan(series.controls).any(axis=1)
     prediction[unknown] = np.nan
     inclusion, slopes = np.zeros((2, len(problem.used)))
@@ -57,22 +57,23 @@ def _std_error(totals: Floats, spec: Specification) -> float:
     return float(totals.std(ddof=1)) if spec.model == "classic" else _spread(totals, 0.025)
 
 
-def _widen_with_level(series: Series, problem: Problem, outcomes: Floats) -> None:
+def _widen_with_level(series: Series, problem: Problem, later: Floats) -> None:
     """A count's variance is in proportion to its mean, so scale it up where the forecast rises."""
-    later = outcomes[len(problem.outcome) :]
     means = later.mean(axis=1, keepdims=True)
     growth = problem.restore(means) / series.outcome[series.fitted].mean()
     later[:] = means + (later - means) * np.sqrt(growth.clip(min=1))
 
 
 def _bands(
-    series: Series, spec: Specification, problem: Problem, outcomes: Floats
+    series: Series, spec: Specification, problem: Problem, draws: Draws
 ) -> tuple[Floats, Floats, Floats]:
-    predictions, running, totals = [], [], np.zeros(outcomes.shape[1])
-    counted = series.counted
-    for first in range(0, len(counted), _ROWS_AT_ONCE):
+    reach = ndtri((1 + spec.level) / 2) * np.array([0, -1, 1])
+    fitted = draws.fitted_mean[:, None] + draws.fitted_sd[:, None] * reach
+    predictions = [problem.restore(fitted[series.positions[: series.before]])]
+    counted, running, totals = series.counted, [], np.zeros(draws.forecasts.shape[1])
+    for first in range(series.before, len(counted), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
-        block = outcomes[series.positions[rows]]
+        block = draws.forecasts[series.positions[rows] - len(fitted)]
         if counted[rows].any():
             sums = problem.restore(block[counted[rows]]).cumsum(axis=0) + totals
             totals = sums[-1].copy()

@@ -1,30 +1,23 @@
 """The Markov chain that serves both models.
 
 A sweep draws the parameters given the coefficients, then a batch of coefficients given the
-parameters, both with the states integrated out, then one path of the states for each of the batch.
+parameters, both with the states integrated out. Each of the batch gets a forecast.
 """
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from knockon.arrays import Floats
 from knockon.impact.kalman import GUESS, LOWER, UPPER, run_filter, update_parameters
+from knockon.impact.paths import Normals, Origin, draw_forecasts, draw_signal
 from knockon.impact.selection import blank_regression, draw_coefficients
-from knockon.impact.smoother import condition, simulate, whiten
-from knockon.impact.statespace import (
-    AUTOCORRELATION,
-    LEVEL,
-    NOISE_SD,
-    Filtered,
-    Layout,
-    blank_filter,
-)
+from knockon.impact.smoother import whiten
+from knockon.impact.statespace import AUTOCORRELATION, LEVEL, NOISE, NOISE_SD, blank_filter
 from knockon.impact.structure import Structure
 from knockon.parallel import map_chunks
 from knockon.progress import track
@@ -32,12 +25,9 @@ from knockon.progress import track
 CHAINS = 4
 SLICE_TRIES = 24
 QUICK_DRAWS = 50
+SMOOTHINGS = 4  # to a chain: no effect depends on the fitted rows' signal, and it is dear to draw
 # Below this many rows times states, threads spend longer waiting for each other than they save.
 WORTH_THREADS = 2_000
-
-
-# Standard normal draws of a given shape. Zeros in their place give the mean of the states.
-Normals: TypeAlias = Callable[[tuple[int, ...]], Floats]
 
 
 class Pace(NamedTuple):
@@ -47,10 +37,12 @@ class Pace(NamedTuple):
 
 @dataclass(frozen=True)
 class Draws:
-    """The last axis runs over draws, one chain after another."""
+    """Draws run along the last axis, one chain after another."""
 
-    outcomes: Floats  # rows by draws: what each row might have been
+    forecasts: Floats  # of the rows that are not fitted
     coefficients: Floats
+    fitted_mean: Floats  # of each fitted row's signal
+    fitted_sd: Floats  # of that signal plus fresh noise
 
 
 def _pace(structure: Structure, rows: int) -> Pace:
@@ -66,25 +58,29 @@ def sample(
 ) -> Draws:
     """Fit the rows of `outcome`, and forecast the rest. `draws` is rounded up to whole batches."""
     warm_up, batch = _pace(structure, len(outcome))
-    sweeps = math.ceil(draws / (CHAINS * batch))
+    sweeps, fitted = math.ceil(draws / (CHAINS * batch)), len(outcome)
     rows, columns = structure.regressors.shape
-    outcomes = np.empty((rows, CHAINS * sweeps, batch), dtype=np.float32)
-    coefficients = np.empty((columns, CHAINS * sweeps, batch))
+    forecasts = np.empty((rows - fitted, CHAINS, sweeps * batch), dtype=np.float32)
+    coefficients = np.empty((columns, CHAINS, sweeps * batch))
     chains = [Chain(structure, outcome, batch, (seed, index)) for index in range(CHAINS)]
+    moments = np.zeros((CHAINS, 2, fitted))
+    smoothed = range(0, sweeps, math.ceil(sweeps / SMOOTHINGS))
 
     def advance(steps: range, index: int, _: int) -> None:
-        chain = chains[index]
+        chain, kept = chains[index], []
         for step in steps:
-            chain.update_parameters()
-            chain.update_coefficients()
+            chain.sweep()
             if step >= 0:
-                at = index * sweeps + step
-                outcomes[:, at] = chain.outcomes(chain.random.standard_normal)
-                coefficients[:, at] = chain.coefficients
+                kept.append(chain.latest())
+            if step in smoothed:
+                moments[index] += chain.fitted_moments()
+        if kept:
+            at = slice(max(steps.start, 0) * batch, steps.stop * batch)
+            forecasts[:, index, at], coefficients[:, index, at] = chain.forecasts(kept)
 
     # The chains pause every half second or so, which lets Ctrl-C through.
     size = structure.layout.loading.shape[1]
-    stride = max(1, 20_000_000 // (rows * (size**2 + columns)))
+    stride = max(1, 20_000_000 // (rows * (size * (size + batch) + columns)))
     steps = range(-warm_up, sweeps)
     groups = [steps[first : first + stride] for first in range(0, len(steps), stride)]
     threads = n_jobs if rows * size > WORTH_THREADS else 1
@@ -92,23 +88,28 @@ def sample(
         map_chunks(partial(advance, group), CHAINS, 1, threads)
 
     total = CHAINS * sweeps * batch
-    return Draws(outcomes.reshape(rows, total), coefficients.reshape(columns, total))
+    mean, square = moments.mean(axis=0) / len(smoothed)
+    return Draws(
+        forecasts.reshape(-1, total),
+        coefficients.reshape(columns, total),
+        mean,
+        np.sqrt(np.maximum(square - mean**2, 0)),
+    )
 
 
 def quick_forecast(structure: Structure, outcome: Floats, seed: int) -> Floats:
-    """A rough mean of every row, from one short chain."""
+    """A rough mean of each row that is not fitted, from one short chain."""
     warm_up, batch = _pace(structure, len(outcome))
-    chain, means = Chain(structure, outcome, batch, (seed, CHAINS)), []
+    chain, kept = Chain(structure, outcome, batch, (seed, CHAINS)), []
     for step in range(-warm_up // 2, QUICK_DRAWS // batch):
-        chain.update_parameters()
-        chain.update_coefficients()
+        chain.sweep()
         if step >= 0:
-            means.append(chain.outcomes(np.zeros))
-    return np.hstack(means).mean(axis=1)
+            kept.append(chain.latest())
+    return chain.forecasts(kept, np.zeros)[0].mean(axis=1)
 
 
 class Chain:
-    """One chain's current values, and the three steps of its sweep."""
+    """One chain's current values, and what is drawn from them."""
 
     def __init__(
         self, structure: Structure, outcome: Floats, batch: int, seed: tuple[int, int]
@@ -140,13 +141,17 @@ class Chain:
         run_filter(structure.layout, self.parameters, outcome, self.filtered)
         self.update_coefficients()
 
+    def sweep(self) -> None:
+        self.update_parameters()
+        self.update_coefficients()
+
     def update_coefficients(self) -> None:
-        if not self.included.size:
-            return
         structure, shape = self.structure, self.coefficients.shape
-        white = whiten(
+        white, self.ends = whiten(
             structure.layout, self.filtered, self.parameters[AUTOCORRELATION], self.table
         )
+        if not self.included.size:
+            return
         white = np.divide(white.T, self.scale, order="C")
         self.regression.weight[0] = math.exp(-2 * self.parameters[NOISE_SD])
         self.coefficients = draw_coefficients(
@@ -185,37 +190,31 @@ class Chain:
         if prior is not None:
             self.scale = math.sqrt(squares / self.random.chisquare(count))
 
-    def outcomes(self, normals: Normals) -> Floats:
-        fitted = len(self.outcome)
-        explained = self.structure.regressors @ self.coefficients
-        signal, noise = draw_states(
+    def latest(self) -> tuple[Origin, Floats]:
+        filtered = self.filtered
+        means = self.ends[:, :1] - self.ends[:, 1:] @ self.coefficients
+        spread = filtered.covariance.copy(), filtered.step_sd.copy(), self.scale
+        return Origin(means, *spread, self.parameters[AUTOCORRELATION]), self.coefficients
+
+    def forecasts(
+        self, kept: list[tuple[Origin, Floats]], normals: Normals | None = None
+    ) -> tuple[Floats, Floats]:
+        """For the sweeps whose `latest` values were kept: the forecasts, and the coefficients."""
+        structure, fitted = self.structure, len(self.outcome)
+        origins, batches = zip(*kept, strict=True)
+        coefficients, normals = np.hstack(batches), normals or self.random.standard_normal
+        states = draw_forecasts(structure.layout, origins, fitted, normals)
+        return structure.regressors[fitted:] @ coefficients + states, coefficients
+
+    def fitted_moments(self) -> tuple[Floats, Floats]:
+        """The batch's mean and mean square of the signal plus fresh noise, on each fitted row."""
+        explained = self.table[:, 1:] @ self.coefficients
+        signal = explained + self.scale * draw_signal(
             self.structure.layout,
             self.filtered,
             self.parameters[AUTOCORRELATION],
-            (self.outcome[:, None] - explained[:fitted]) / self.scale,
-            normals,
+            (self.outcome[:, None] - explained) / self.scale,
+            self.random.standard_normal,
         )
-        return explained + self.scale * (signal + noise)
-
-
-def draw_states(
-    layout: Layout,
-    filtered: Filtered,
-    autocorrelation: float,
-    series: Floats,
-    normals: Normals,
-) -> tuple[Floats, Floats]:
-    """A draw of the signal on every row, given each column of `series`, and noise to add to it.
-
-    After the fitted rows the noise carries on from theirs. On them it is fresh.
-    """
-    (rows, size), (fitted, width) = layout.loading.shape, series.shape
-    start = normals((size, width))
-    shocks = normals((rows, layout.rings[0] + layout.renewed.shape[1], width))
-    system = layout, filtered, autocorrelation
-    free_signal, free_noise = simulate(*system, start, shocks[:fitted])
-    condition(*system, whiten(*system, series - free_signal - free_noise), start, shocks)
-    signal, noise = simulate(*system, start, shocks)
-    # A column's own free noise went into its signal, but its neighbour's did not.
-    noise[:fitted, 1:], noise[:fitted, 0] = free_noise[:, :-1], free_noise[:, -1]
-    return signal, noise
+        noise = self.scale * self.filtered.start_sd[NOISE]
+        return signal.mean(axis=1), (signal**2).mean(axis=1) + noise**2

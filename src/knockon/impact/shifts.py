@@ -49,7 +49,7 @@ def step_p_values(values: Floats, design: Floats) -> Floats:
     for autocorrelation, drift in KINDS:
         parameters = np.array([autocorrelation, 0, math.log(1e4), math.log(drift)])
         log_variances.append(run_filter(layout, parameters, first, filtered)[0])
-        white = whiten(layout, filtered, parameters[0], table)
+        white = whiten(layout, filtered, parameters[0], table)[0]
         products.append(white[:, :terms].T @ white)
         squares.append(np.einsum("ij,ij->j", white, white)[terms:])
 

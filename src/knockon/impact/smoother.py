@@ -14,13 +14,9 @@ from knockon.impact.statespace import LEVEL, NOISE, SLOPE, Filtered, Layout
 
 
 @njit(cache=True, nogil=True)
-def _advance(
-    states: Floats, autocorrelation: float, trend: bool, rings: Ints, renewed: Ints, t: int
-) -> None:
-    """Move the states from row t to the next, without their shocks."""
+def _advance(states: Floats, trend: bool, rings: Ints, renewed: Ints, t: int) -> None:
+    """Move all the states but the noise from row t to the next, without their shocks."""
     width = states.shape[1]
-    for c in range(width):
-        states[NOISE, c] *= autocorrelation
     if trend:
         for c in range(width):
             states[LEVEL, c] += states[SLOPE, c]
@@ -35,8 +31,12 @@ def _advance(
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def whiten(layout: Layout, filtered: Filtered, autocorrelation: float, series: Floats) -> Floats:
-    """Each series' standardised one-step forecast errors, and zeros on rows with no outcome."""
+def whiten(
+    layout: Layout, filtered: Filtered, autocorrelation: float, series: Floats
+) -> tuple[Floats, Floats]:
+    """Each series' standardised one-step forecast errors, with zeros on rows that have no outcome,
+    and the means of its states on the row after the last.
+    """
     loading, gain, precision = layout.loading, filtered.gain, filtered.precision
     (rows, size), width = gain.shape, series.shape[1]
     states = np.zeros((size, width))
@@ -57,42 +57,44 @@ def whiten(layout: Layout, filtered: Filtered, autocorrelation: float, series: F
             weight = math.sqrt(precision[t])
             for c in range(width):
                 errors[t, c] *= weight
-        _advance(states, autocorrelation, layout.trend, layout.rings, layout.renewed, t)
-    return errors
+        for c in range(width):
+            states[NOISE, c] *= autocorrelation
+        _advance(states, layout.trend, layout.rings, layout.renewed, t)
+    return errors, states
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def simulate(
-    layout: Layout, filtered: Filtered, autocorrelation: float, start: Floats, shocks: Floats
+    layout: Layout,
+    autocorrelation: Floats,
+    step_sd: Floats,
+    states: Floats,
+    shocks: Floats,
+    first: int,
 ) -> tuple[Floats, Floats]:
-    """The signal and the noise that follow from a standardised start and standardised shocks.
+    """The signal and the noise from row `first`, where each series has `states`, which are used up.
 
-    `shocks` has, for each row, one for every state before the seasons and one for each season.
+    `shocks` are standardised. Each row has one for every state before the seasons and one for each
+    season. Each series has parameters of its own.
     """
-    loading, renewed, rings = layout.loading, layout.renewed, layout.rings
-    rows, (size, width) = len(shocks), start.shape
-    states = np.zeros((size, width))
-    for i in range(size):
-        for j in range(size):
-            weight = filtered.start_sd[i] * layout.start_root[i, j]
-            for c in range(width):
-                states[i, c] += weight * start[j, c]
+    loading, renewed, rings = layout.loading[first:], layout.renewed[first:], layout.rings
+    rows, (size, width) = len(shocks), states.shape
     signal, noise = np.zeros((rows, width)), np.zeros((rows, width))
     for t in range(rows):
         for c in range(width):
             noise[t, c] = states[NOISE, c]
+            states[NOISE, c] *= autocorrelation[c]
         for i in range(LEVEL, size):
             weight = loading[t, i]
             if weight != 0:
                 for c in range(width):
                     signal[t, c] += weight * states[i, c]
-        _advance(states, autocorrelation, layout.trend, rings, renewed, t)
+        _advance(states, layout.trend, rings, renewed, t)
         for shock in range(shocks.shape[1]):
             i = shock if shock < rings[0] else renewed[t, shock - rings[0]]
             if i >= 0:
-                weight = filtered.step_sd[i]
                 for c in range(width):
-                    states[i, c] += weight * shocks[t, shock, c]
+                    states[i, c] += step_sd[i, c] * shocks[t, shock, c]
     return signal, noise
 
 

@@ -39,7 +39,9 @@ class Filtered(NamedTuple):
     precision: Floats  # of each row's forecast, and zero where its outcome is missing
     start_sd: Floats
     step_sd: Floats
+    covariance: Floats  # of the states on the row after the last
 
 
 def blank_filter(rows: int, states: int) -> Filtered:
-    return Filtered(np.zeros((rows, states)), np.zeros(rows), np.zeros(states), np.zeros(states))
+    shapes = (rows, states), rows, states, states, (states, states)
+    return Filtered(*map(np.zeros, shapes))
