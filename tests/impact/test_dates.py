@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
+import knockon as ko
 from knockon import DataError
 from knockon.data.dates import parse_dates
 from knockon.impact.timeline import read_timeline
@@ -114,3 +115,16 @@ def test_six_digits_are_a_week_among_weeks_and_a_month_among_months():
     assert months.moment(202310, "start") == pd.Timestamp("2023-10-01")
     with pytest.raises(DataError, match="may be months"):
         read_timeline(pd.Series([2023.11, 2023.12, 2024.01]), None)
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+@pytest.mark.parametrize(("change", "hours"), [("2024-03-10", 23), ("2024-11-03", 25)])
+def test_seasons_and_the_end_follow_the_local_clock(change, hours, unit):
+    first = pd.Timestamp(change) - pd.Timedelta(days=10)
+    hour = pd.date_range(first, periods=13 * 24, freq="h", tz="America/Chicago").as_unit(unit)
+    orders = 100 + 40 * (hour.hour >= 8) + np.random.default_rng(0).normal(size=len(hour))
+    data = pd.DataFrame({"orders": orders}, hour)
+    fit = ko.causal_impact(data, outcome="orders", start=change, end=change, draws=200)
+    effects = fit.pointwise().query("period == 'post'").effect
+    assert len(effects) == hours
+    assert effects.abs().max() < 4

@@ -145,3 +145,12 @@ def test_a_strong_season_does_not_leave_the_chains_mistaking_it_for_drift():
 
     seasonal = typical_error("weekly season + walk 0.1 + AR 0.5", 7)
     assert seasonal < 1.4 * typical_error("walk 0.1 + AR 0.5", [])
+
+
+def test_a_skewed_interval_does_not_round_the_estimate_away():
+    other, rate = np.exp(3 + 0.15 * np.random.default_rng(2).normal(size=(2, 400)).cumsum(axis=1))
+    data = pd.DataFrame({"rate": rate, "other": other})
+    fit = ko.causal_impact(data, outcome="rate", start=100, log=True, draws=400)
+    printed = fit.tables()["Estimates"].estimate[0]
+    assert float(printed) == pytest.approx(fit.estimate, rel=0.05)
+    assert f"The average effect is {printed} " in fit.finding

@@ -131,9 +131,6 @@ def test_placebos_are_plain_fits_of_untreated_data(sales, fit_sales):
 def test_power_can_be_found_before_the_intervention(sales, fit_sales):
     plan = ko.impact_power(sales[:91], outcome="units", periods=20, draws=400)
     assert plan.minimum_effect == fit_sales(sales[:111]).power().minimum_effect
-    classic = ko.impact_power(sales[:91], outcome="units", periods=20, draws=400, model="classic")
-    stand_in = fit_sales(sales[:91], start="2024-03-12", model="classic")
-    assert classic.minimum_effect == stand_in.power().minimum_effect
 
 
 def test_many_series_match_their_single_fits_in_wide_and_long_tables(sales, fit_sales):

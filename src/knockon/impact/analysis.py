@@ -7,7 +7,7 @@ from knockon.errors import listing
 from knockon.impact.convergence import Convergence, check_convergence
 from knockon.impact.forecast import forecast
 from knockon.impact.holdout import USEFUL, held_out, structural_error
-from knockon.impact.posterior import Posterior, allow_for_spikes, effect_columns
+from knockon.impact.posterior import Posterior, allow_for_accidents, effect_columns
 from knockon.impact.preparation import Prepared
 from knockon.impact.result import Impact
 from knockon.impact.sampler import CHAINS
@@ -20,7 +20,7 @@ from knockon.results.base import format_number
 
 def analyse(prepared: Prepared, n_jobs: int | None) -> Impact:
     series, spec = prepared.series, prepared.spec
-    posterior = allow_for_spikes(forecast(series, spec, n_jobs), prepared.spikes[series.counted])
+    posterior = allow_for_accidents(series, forecast(series, spec, n_jobs), prepared.doubtful)
     columns = effect_columns(series, posterior)
     facts = {
         "Model": describe_model(spec, int(posterior.used.sum()), posterior.synthetic_share),
@@ -82,6 +82,7 @@ def _review_controls(prepared: Prepared, posterior: Posterior) -> tuple[dict[str
                 "no controls do. Look for series that move with the outcome."
             )
     if not posterior.used.all():
-        constant = np.array(series.control_names)[~posterior.used].tolist()
-        notes.append(f"Not used, being constant in the pre-period: {listing(constant)}.")
+        unused = np.array(series.control_names)[~posterior.used].tolist()
+        kind = "constant or 0/1" if posterior.synthetic_share == 1 else "constant"
+        notes.append(f"Not used, being {kind} in the pre-period: {listing(unused)}.")
     return facts, notes

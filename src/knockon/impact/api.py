@@ -126,22 +126,18 @@ def impact_power(
     defaults = {name: each.default for name, each in signature(causal_impact).parameters.items()}
     for name in options.keys() - defaults.keys():
         raise OptionError(f"impact_power has no option {name!r}. {suggestion(name, defaults)}")
-    names = treated if pd.api.types.is_list_like(treated) else [treated]
+    names: Any = treated if pd.api.types.is_list_like(treated) else [treated]
     start = NOT_YET if treated is None else dict.fromkeys(names, NOT_YET)
     given = {"data": data, "outcome": outcome, "time": time, "start": start}
     members, shared, notes = _read(defaults | options | given)
     prepared = members if isinstance(members, Prepared) else pool(members, shared)
-    history, rows = prepared.series, len(prepared.series.times)
+    rows = len(prepared.series.times)
     if rows < periods + LEAST_BEFORE:
         raise OptionError(
             f"`periods` is {periods:,}, which needs at least {periods + LEAST_BEFORE:,} rows of "
             f"history, and there are {rows:,}."
         )
-    if shared.model == "classic":
-        before = min(history.before, rows - periods)
-        series = replace(history.pretend(rows - periods, rows), before=before)
-    else:
-        series = history.extended(periods)
+    series = prepared.series.extended(periods)
     found = power_of(series, prepared.spec, effects, power, options.get("n_jobs"))
     return replace(found, notes=(*notes, *prepared.notes, *found.notes))
 

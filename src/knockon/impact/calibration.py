@@ -23,12 +23,12 @@ def published_forecast(series: Series, spec: Specification, n_jobs: int | None) 
 
     That error assumes the outcome to be as noisy as a control. If it fits worse, the error grows.
     """
-    controls, members, fitted = series.controls, series.members, series.fitted
+    controls, members, fitted = series.controls[:, series.donors], series.members, series.fitted
     count = controls.shape[1]
     if count < members + 2:
         raise DataError(
-            f"The synthetic model needs at least {members + 2} controls for its placebos, and "
-            f"there are {count}. Add untreated series, or use the default model."
+            f"The synthetic model needs at least {members + 2} varying controls for its placebos, "
+            f"and there are {count}. Add untreated series, or use the default model."
         )
 
     def predict(total: Floats, donors: Floats) -> Synthetic:
@@ -48,6 +48,9 @@ def published_forecast(series: Series, spec: Specification, n_jobs: int | None) 
     fit = predict(series.outcome, controls)
     own, theirs = (series.outcome - fit.path)[fitted].var(), errors[:, fitted].var(axis=1).mean()
     errors *= math.sqrt(own / theirs) if own > theirs > 0 else 1
+    weights = np.zeros(len(series.control_names))
+    weights[series.donors] = fit.weights
+    fit = fit._replace(weights=weights)
     return _calibrated(series, spec, fit, errors, min(len(errors), count - 1))
 
 
@@ -73,19 +76,14 @@ class DonorPool:
         weights[self.columns[1:] - 1] = fit.weights
         return Synthetic(self.series.members * fit.path, self.series.members * weights)
 
-    def forecast(self, spec: Specification) -> Posterior | None:
-        """None if the outcome's errors persist more than the controls', which then say too little.
-
-        Each placebo's errors are rescaled by the geometric mean of its size, the sd of its fitted
-        errors and the sd of their steps, over the same for the outcome.
+    def forecast(self, spec: Specification) -> Posterior:
+        """Each placebo's errors are put on the outcome's scale. A series' scale is the geometric
+        mean of its size, the sd of its fitted errors and the sd of their steps.
         """
         columns = range(min(len(self.columns), MOST_PLACEBOS + 1))
         errors = np.array([self.values[:, at] - self._predict(at).path for at in columns])
         past, sizes = errors[:, self.fitted], self.sizes[: len(errors)]
         spread, steps = (part.std(axis=1) + 1e-9 * sizes for part in (past, np.diff(past)))
-        persistence = spread / steps
-        if persistence[0] > 1.25 * np.quantile(persistence[1:], 0.9):
-            return None
         scales = np.cbrt(sizes * spread * steps) if self.positive else np.sqrt(spread * steps)
         errors = errors[1:] * (self.series.members * scales[0] / scales[1:, None])
         return _calibrated(self.series, spec, self.fit(), errors, len(errors) - 1)
@@ -129,7 +127,7 @@ def _calibrated(
         running_total=running[:, None] + np.outer(running_sd, ends),
         totals=running[-1] + running_sd[-1] * multiple / student * quantiles,
         std_error=float(running_sd[-1]),
-        used=np.ones(len(fit.weights), dtype=bool),
+        used=series.donors,
         inclusion=(fit.weights > 0).astype(float),
         coefficients=fit.weights,
         synthetic_share=1.0,

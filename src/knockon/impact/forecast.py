@@ -9,29 +9,34 @@ import numpy as np
 from knockon.arrays import Floats
 from knockon.impact.calibration import DonorPool, published_forecast
 from knockon.impact.holdout import forecast_error, held_out, structural_error
-from knockon.impact.posterior import Posterior, fit_series
+from knockon.impact.posterior import Posterior, band, fit_series
 from knockon.impact.series import MANY_CONTROLS, Series
 from knockon.impact.structure import Specification
 
 # The synthetic forecast gives way as its held-out error, over the structural one's, crosses these.
 GIVES_WAY = (2.0, 4.0)
-# Over these lengths of the pre-period, the structural estimate earns from no weight up to half.
-SHORT, LONG = 20, 90
+# Under this many fitted rows, the structural model is mostly its priors, and is left out.
+LEAST_FOR_BLEND = 10
+# Over these lengths of the pre-period, the synthetic estimate's weight falls from 3/4 to 1/2.
+LENGTHS, WEIGHTS = (55, 90), (0.75, 0.5)
+# Controls are an assortment if this many of their steps show a mean correlation under this.
+LEAST_STEPS, LEAST_CORRELATION = 40, 0.05
 _BANDS = "prediction", "running_total"
 
 
 def forecast(series: Series, spec: Specification, n_jobs: int | None = 1) -> Posterior:
     if spec.model == "synthetic":
         return published_forecast(series, spec, n_jobs)
-    share = _synthetic_share(series, spec)
-    synthetic = DonorPool(series).forecast(spec) if share else None
-    in_estimate = min(share, float(np.interp(series.fitted.sum(), (SHORT, LONG), (1, 0.5))))
-    if synthetic is None:
+    share, rows = _synthetic_share(series, spec), series.fitted.sum()
+    if not share:
         found = fit_series(series, spec, n_jobs)
-    elif in_estimate == 1:
-        found = synthetic
+    elif rows < LEAST_FOR_BLEND:
+        found = DonorPool(series).forecast(spec)
     else:
-        found = _blend(fit_series(series, spec, n_jobs), synthetic, in_estimate, share)
+        structural, synthetic = fit_series(series, spec, n_jobs), DonorPool(series).forecast(spec)
+        in_estimate = min(share, float(np.interp(rows, LENGTHS, WEIGHTS)))
+        in_spread = share if _is_wider(synthetic.totals, structural.totals, spec) else 0.0
+        found = _blend(structural, synthetic, in_estimate, in_spread)
     if spec.model == "robust" and series.has_small_counts:
         floored = {name: getattr(found, name).clip(min=0) for name in (*_BANDS, "totals")}
         return replace(found, **floored)
@@ -42,25 +47,41 @@ def planned_totals(series: Series, spec: Specification, n_jobs: int | None) -> t
     """Draws of the post-period's total from the pre-period alone, and the synthetic share in them.
 
     The structural model takes the controls to repeat their latest values. Placebos need a real
-    future, so the end of the pre-period serves: if h rows stand for H, errors grow by (H / h)^1.5.
+    future, so the end of the pre-period serves: if h rows stand for H, errors grow by (H / h)^1.5,
+    and by as much as a positive outcome grew over those h.
     """
     cycle = round(min((season.period for season in spec.seasons), default=1))
     planned = series.replayed(cycle)
-    share = 1.0 if spec.model == "synthetic" else _synthetic_share(planned, spec)
     rows, seen = int(series.counted.sum()), np.flatnonzero(series.fitted)
     stand_ins = min(rows, len(seen) // 2)
     trial = series.pretend(seen[-stand_ins], series.before)
     if spec.model == "synthetic":
-        past: Posterior | None = published_forecast(trial, spec, n_jobs)
+        share, past = 1.0, published_forecast(trial, spec, n_jobs).totals
+    elif (share := _synthetic_share(planned, spec)) and _has_placebos(trial):
+        past = DonorPool(trial).forecast(spec).totals
     else:
-        past = DonorPool(trial).forecast(spec) if share and not trial.shortcoming() else None
-    if past is None:
         return fit_series(planned, spec, n_jobs).totals, 0.0
-    centre, ratio = past.totals.mean(), rows / stand_ins
-    totals = ratio * centre + ratio**1.5 * (past.totals - centre)
-    if share < 1:
-        totals = _blend_draws(fit_series(planned, spec, n_jobs).totals, totals, share)
-    return totals, share
+    earlier, latest = series.outcome[seen[-2 * stand_ins :]].reshape(2, -1)
+    growth = max(1, latest.mean() / earlier.mean()) if earlier.min() > 0 else 1
+    centre, ratio = past.mean(), rows / stand_ins
+    totals = ratio * centre + growth * ratio**1.5 * (past - centre)
+    if spec.model == "synthetic" or len(seen) < LEAST_FOR_BLEND:
+        return totals, 1.0
+    structural = fit_series(planned, spec, n_jobs).totals
+    share = share if _is_wider(totals, structural, spec) else 0.0
+    return _blend_draws(structural, totals, share), share
+
+
+def _has_placebos(series: Series) -> bool:
+    return not series.shortcoming() and series.donors.sum() > 2
+
+
+def _is_wider(synthetic: Floats, structural: Floats, spec: Specification) -> bool:
+    """Placebos miss a drift that the outcome alone has, and the structural model misses shocks
+    that its past did not show. So the wider of their intervals is the one to believe.
+    """
+    ends = (band(totals[None].copy(), spec)[0, 1:] for totals in (synthetic, structural))
+    return bool(np.greater(*map(np.ptp, ends)))
 
 
 def _synthetic_share(series: Series, spec: Specification) -> float:
@@ -85,7 +106,8 @@ def _unrelated(series: Series) -> bool:
     """
     steps = np.diff(series.controls[series.fitted][:, series.donors], axis=0)
     scores, count = (steps - steps.mean(axis=0)) / steps.std(axis=0).clip(1e-100), steps.shape[1]
-    return len(steps) > 2 * SHORT and (count * scores.mean(axis=1).var() - 1) / (count - 1) < 0.05
+    correlation = (count * scores.mean(axis=1).var() - 1) / (count - 1)
+    return len(steps) > LEAST_STEPS and correlation < LEAST_CORRELATION
 
 
 def _blend(

@@ -22,6 +22,9 @@ from knockon.impact.statespace import (
 
 # The columns of a table of priors. See `priors.Sd`.
 GUESS, WEIGHT, LOWER, UPPER = 0, 1, 2, 3
+# Drift and autocorrelation are rival accounts of persistence. Where the level drifts, this share of
+# the autocorrelation's flat prior gives way to a normal around zero, with this sd.
+NORMAL_SHARE, NORMAL_SD = 0.7, 0.2
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -134,11 +137,10 @@ def _log_posterior(
     if relative:
         total = -(log_variances + count * math.log(squares + more_squares)) / 2
         if drifting:
-            # Drift and autocorrelation are rival accounts of persistence, so one makes the other
-            # less likely: the flat prior on rho becomes 0.3 of itself and 0.7 of N(0, 0.2^2).
-            total += math.log(
-                0.3 + 1.966 * math.exp(-((parameters[AUTOCORRELATION] / 0.2) ** 2) / 2)
-            )
+            span = priors[AUTOCORRELATION, UPPER] - priors[AUTOCORRELATION, LOWER]
+            bell = math.exp(-((parameters[AUTOCORRELATION] / NORMAL_SD) ** 2) / 2)
+            density = bell / (NORMAL_SD * math.sqrt(2 * math.pi))
+            total += math.log(1 - NORMAL_SHARE + NORMAL_SHARE * span * density)
     else:
         noise = parameters[NOISE_SD]
         total = -(log_variances + squares + more_squares * math.exp(-2 * noise)) / 2 - count * noise

@@ -54,7 +54,8 @@ def long_requests(
     untreated = {str(name): at for name, at in rows.items() if moments[name]["start"] is None}
     if len(untreated) == len(rows):
         raise OptionError(f"No group of {by!r} has a start.")
-    own = numeric_columns(frame, taken)
+    # Synthetic DiD averages series of one kind, which a group's other columns are not.
+    own = [] if options.model == "synthetic" else numeric_columns(frame, taken)
     if controls is not None:
         untreated = {name: at for name, at in untreated.items() if name in map(str, controls)}
         own = [name for name in controls if str(name) not in untreated]

@@ -6,6 +6,7 @@ deviations. A jump that the outcome and a control make together is real, and is 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,16 @@ from scipy.ndimage import median_filter, percentile_filter
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.errors import listing
-from knockon.impact.series import MANY_CONTROLS, Series
+from knockon.impact.series import MANY_CONTROLS, SMALL_COUNT, Series
 from knockon.impact.timeline import show_time
 
 LEAST_ROWS = 15
 WINDOW = 7  # so a spike may last for up to three rows
+LONG_WINDOW = 35
+COLLAPSE = 0.25  # of the usual level: a fall to less may last for longer than a spike
 SPIKE, OUTAGE, SHARED = 6.0, 4.0, 3.0  # distances, in standard deviations
 LEAST_CYCLES = 3
+UNRELATED = 0.2  # a correlation with the outcome
 # The 80th percentile of the absolute differences between independent standard normals.
 _PERCENTILE, _NORMAL_STEP = 80, 1.812
 
@@ -35,7 +39,7 @@ class Discounted(NamedTuple):
 class Screened(NamedTuple):
     series: Series
     discounted: list[Discounted]
-    spikes: Floats  # on each row, the height of any spike that may or may not be an effect
+    doubtful: Flags  # the rows with an outlier that may or may not be the effect
     notes: list[str]
 
 
@@ -49,7 +53,7 @@ class Surprises(NamedTuple):
 
 
 def unscreened(series: Series) -> Screened:
-    return Screened(series, [], np.zeros(len(series.times)), [])
+    return Screened(series, [], np.zeros(len(series.times), dtype=bool), [])
 
 
 def screen(series: Series, cycles: Sequence[float]) -> Screened:
@@ -83,24 +87,28 @@ def screen(series: Series, cycles: Sequence[float]) -> Screened:
     outcome, controls = series.outcome.copy(), series.controls.copy()
     outcome[rows[left_out]], controls[rows] = np.nan, values[:, 1:]
     screened = replace(series, outcome=outcome, controls=controls).with_controls(~broken)
+    doubtful = np.isin(np.arange(len(times)), rows[kept])
+    notes = _notes(lost, mended, list(compress(names, broken)), times[doubtful])
+    return Screened(screened, lost + mended, doubtful, notes)
+
+
+def _notes(
+    lost: list[Discounted], mended: list[Discounted], broken: list[str], doubtful: pd.Index
+) -> list[str]:
     messages = {
-        "Left out of the fit and the sums, for an outage or a spike": [
+        "Times with an outage or a spike ({}) are neither fitted nor in the sums.": [
             show_time(each.time) for each in lost
         ],
-        "Replaced by their usual values, as outages or spikes in controls": [
+        "Outages and spikes in controls ({}) are replaced by the usual values.": [
             f"{each.series} at {show_time(each.time)}" for each in mended
         ],
-        "Not used, being too often out, or far outside their own past after the start": [
-            names[by] for by in np.flatnonzero(broken)
-        ],
-        "Spikes that are in the estimate, while the interval also allows for their being accidents": [
-            show_time(times[at]) for at in rows[kept]
+        "Controls that are often out, or far outside their own past ({}), are not used.": broken,
+        "Outages and spikes that may be the effect ({}) are in the estimate. The interval also "
+        "allows for their being accidents: if they are not, set `keep_outliers`.": [
+            show_time(time) for time in doubtful
         ],
     }
-    notes = [f"{lead}: {listing(named, most=10)}." for lead, named in messages.items() if named]
-    spikes = np.zeros(len(times))
-    spikes[rows[kept]] = (values - found.expected)[kept, 0]
-    return Screened(screened, lost + mended, spikes, notes)
+    return [text.format(listing(named, most=10)) for text, named in messages.items() if named]
 
 
 def _few(rows: int) -> float:
@@ -108,11 +116,10 @@ def _few(rows: int) -> float:
 
 
 def _surprises(values: Floats, clock: Ints, cycles: Sequence[float]) -> Surprises:
-    rows = np.arange(len(values))
-    zero = (values == 0) & (values.min(axis=0) == 0) & (_step_sd(values) > 0)
+    rows, low = np.arange(len(values)), _collapsed(values)
     bridged = values.copy()
-    for column in np.flatnonzero(zero.any(axis=0)):
-        known = ~zero[:, column]
+    for column in np.flatnonzero(low.any(axis=0)):
+        known = ~low[:, column]
         bridged[:, column] = np.interp(rows, rows[known], values[known, column])
     seasons = np.zeros_like(values)
     for cycle in cycles:
@@ -120,18 +127,33 @@ def _surprises(values: Floats, clock: Ints, cycles: Sequence[float]) -> Surprise
             phase = np.floor(clock % cycle)
             level = median_filter(bridged - seasons, (int(cycle) | 1, 1), mode="mirror")
             seasons += _medians_by(phase, values - seasons - level)
-            zero &= _medians_by(phase, zero.astype(float)) < 0.5  # closed on Sundays
-    adjusted = np.where(zero, bridged, values) - seasons
+            low &= _medians_by(phase, low.astype(float)) < 0.5  # closed on Sundays
+    adjusted = np.where(low, bridged, values) - seasons
     expected = median_filter(adjusted, (WINDOW, 1), mode="mirror") + seasons
     gaps, sd = np.abs(values - expected), _step_sd(values - seasons)
+    # Small counts often repeat, so their steps understate a spread that is at least Poisson's.
+    level = np.median(values, axis=0)
+    counts = ~(values % 1).any(axis=0) & (values >= 0).all(axis=0) & (level < SMALL_COUNT)
+    sd = np.where(counts & (sd > 0), np.maximum(sd, np.sqrt(np.abs(level) + 0.5)), sd)
     with np.errstate(divide="ignore"):
         distance = np.divide(gaps, sd, out=np.zeros_like(gaps), where=gaps > 0)
     # Where the spread changes over time, judge by the larger of the whole series' and the local.
     for column in np.flatnonzero((distance.max(axis=0) > OUTAGE) & (sd > 0)):
         steps = np.abs(np.diff(adjusted[:, column], prepend=adjusted[1, column]))
-        local = percentile_filter(steps, _PERCENTILE, 5 * WINDOW) / _NORMAL_STEP
+        local = percentile_filter(steps, _PERCENTILE, LONG_WINDOW) / _NORMAL_STEP
         distance[:, column] = gaps[:, column] / np.maximum(sd[column], local)
-    return Surprises(expected, distance, zero & (distance > OUTAGE), (distance > SPIKE) & (sd > 0))
+    outage = low & (values == 0) & (distance > OUTAGE)
+    return Surprises(expected, distance, outage, (distance > SPIKE) & (sd > 0))
+
+
+def _collapsed(values: Floats) -> Flags:
+    """Where a series that moves, and is never negative, is zero or far under its usual level."""
+    least, low = values.min(axis=0), np.zeros(values.shape, dtype=bool)
+    may_collapse = (least >= 0) & (least < COLLAPSE * values.max(axis=0)) & (_step_sd(values) > 0)
+    for column in np.flatnonzero(may_collapse):
+        usual = median_filter(values[:, column], LONG_WINDOW, mode="nearest")
+        low[:, column] = values[:, column] <= COLLAPSE * usual
+    return low
 
 
 def _step_sd(values: Floats) -> Floats:
@@ -154,20 +176,24 @@ def _outcome_outliers(found: Surprises, before: int) -> tuple[Flags, Flags]:
     distance, outage = found.distance[:, 0], found.outage[:, 0]
     shared = (found.distance[:, 1:] > SPIKE).any(axis=1) | _common(found)
     odd = outage | (found.spike[:, 0] & ~shared)
-    past, later = odd[:before], odd[before:]
-    familiar = distance[before:] < 2 * distance[:before][past].max(initial=0)
-    later &= ~np.logical_and.accumulate(later)  # an effect that comes at once is no accident
-    accident = later & (outage[before:] | familiar)
-    if accident.sum() > _few(len(later)) + 2 * past.mean() * len(later):
-        accident[:] = False
-    left_out = np.append(past, accident)
-    return left_out, odd & ~left_out
+    past, later, zero = odd[:before], odd[before:], outage[before:]
+    at_once = np.logical_and.accumulate(later)
+    to_end = np.logical_and.accumulate(later[::-1])[::-1]
+    if later.sum() > _few(len(later)) + 2 * past.mean() * len(later):
+        # These are too many to leave out. Only a passing fall to zero is still in doubt.
+        accident, doubtful = np.zeros_like(later), zero & ~at_once & ~to_end
+    else:
+        familiar = distance[before:] < 2 * distance[:before][past].max(initial=0)
+        accident = later & ~at_once & (zero | familiar)
+        # A jump that comes at once is the effect, unless it is a passing fall to zero.
+        doubtful = later & ~accident & (~at_once | (zero & ~to_end))
+    return np.append(past, accident), np.append(np.zeros_like(past), doubtful)
 
 
 def _control_outliers(found: Surprises) -> Flags:
-    shared = (found.distance[:, :1] > SHARED) & ~found.outage[:, :1]
+    own = np.where(found.outage[:, :1], 0, found.distance[:, :1])
     spike = found.spike[:, 1:] & ~_common(found)[:, None]
-    return (found.outage[:, 1:] | spike) & ~shared
+    return (found.outage[:, 1:] & (own < SPIKE)) | (spike & (own < SHARED))
 
 
 def _broken_controls(values: Floats, before: int) -> Flags:
@@ -180,9 +206,11 @@ def _broken_controls(values: Floats, before: int) -> Flags:
     usual = max(reach[0], np.sort(reach)[(len(reach) - 1) // 2])
     # A steady trend reaches about 3.5 sds for each length of the pre-period.
     far = reach > max(SPIKE * len(values) / before, 3 * usual)
+    # A far control stays if the outcome has gone about as far as their correlation implies.
     scores = (values - past.mean(axis=0)) / sd.clip(1e-100)
     correlation, shift = scores[:before, 0] @ scores[:before] / before, scores[before:].mean(axis=0)
     implied = correlation * shift
-    far &= (np.abs(correlation) < 0.2) | (np.abs(shift[0] - implied) > np.abs(implied) / 2)
+    far &= (np.abs(correlation) < UNRELATED) | (np.abs(shift[0] - implied) > np.abs(implied) / 2)
+    # One that barely existed was flat for most of its past, and has since left that range.
     new = ((past == past[0]).mean(axis=0) > 0.75) & (high > low) & ((mean > high) | (mean < low))
     return (far | new)[1:]

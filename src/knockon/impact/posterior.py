@@ -95,10 +95,13 @@ def tail_draws(count: int, level: float) -> int:
     return math.ceil((1 - level) * (count + 1) / 2 - 1e-9) - 1
 
 
-def allow_for_spikes(posterior: Posterior, spikes: Floats) -> Posterior:
-    """Stretch the sums' intervals to hold whether or not each spike would have come anyway."""
-    if not spikes.any():
+def allow_for_accidents(series: Series, posterior: Posterior, doubtful: Flags) -> Posterior:
+    """Stretch the sums' intervals to hold too if the doubtful rows had the others' mean effect."""
+    if not doubtful.any():
         return posterior
+    effects = (series.outcome - posterior.prediction[:, 0])[series.counted]
+    doubtful = doubtful[series.counted]
+    spikes = np.where(doubtful, effects - effects[~doubtful].mean(), 0)
     ends = np.column_stack([0 * spikes, spikes.clip(max=0), spikes.clip(min=0)]).cumsum(axis=0)
     (_, down, up), totals = ends[-1], posterior.totals
     return replace(

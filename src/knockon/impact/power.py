@@ -12,7 +12,7 @@ import pandas as pd
 
 from knockon.errors import OptionError
 from knockon.impact.forecast import planned_totals
-from knockon.impact.posterior import band, fit_series
+from knockon.impact.posterior import band
 from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import describe_model, percent
@@ -66,11 +66,7 @@ def power_of(
     if not 1 - spec.level < power < 1:
         raise OptionError(f"power must lie between {1 - spec.level:.2g} and 1, not {power!r}.")
     rows = int(series.counted.sum())
-    classic = spec.model == "classic"
-    if classic:
-        totals, share = fit_series(series, spec, n_jobs).totals, 0.0
-    else:
-        totals, share = planned_totals(series, spec, n_jobs)
+    totals, share = planned_totals(series, spec, n_jobs)
     averages = totals / rows
     expected, low, high = band(averages[None], spec)[0]
     minimum = float(high - np.quantile(averages, 1 - power))
@@ -81,7 +77,7 @@ def power_of(
     return ImpactPower(
         title="Power to detect an impact",
         facts={"Model": describe_model(spec, len(series.control_names), share)},
-        notes=(caution,) if classic else (),
+        notes=(caution,) if spec.model == "classic" else (),
         minimum_effect=minimum,
         minimum_relative=minimum / base,
         power=power,

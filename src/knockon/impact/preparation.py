@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from knockon.arrays import Floats
+from knockon.arrays import Flags
 from knockon.errors import DataError, OptionError, listing, require_choice, require_count
 from knockon.impact.outliers import Discounted, screen, unscreened
 from knockon.impact.posterior import tail_draws
@@ -84,7 +84,7 @@ class Prepared:
     spec: Specification
     timeline: Timeline
     discounted: list[Discounted]
-    spikes: Floats
+    doubtful: Flags
     notes: list[str]
 
 
@@ -149,5 +149,5 @@ def _prepared(series: Series, timeline: Timeline, options: Options, notes: list[
     spec = replace(options, seasons=seasons, trend=trend, log=bool(log))
     notes = screened.notes + notes
     return Prepared(
-        series, screened.series, spec, timeline, screened.discounted, screened.spikes, notes
+        series, screened.series, spec, timeline, screened.discounted, screened.doubtful, notes
     )

@@ -67,20 +67,30 @@ def modelled(series: Series, log: bool) -> tuple[Floats, Floats]:
 
 
 def spread_grows_with_level(series: Series, cycle: int) -> bool:
-    """Whether the changes d over a cycle are in proportion to the level m, rather than constant.
+    """Whether the changes over a cycle are in proportion to the level, rather than constant.
 
-    For Laplace changes the log likelihood ratio is n log(mean |d| / mean(|d| / m)) - sum(log m).
+    A steady trend can hide that, so the changes in those changes are tried too.
     """
     past = series.outcome[: series.before]
-    lag = cycle if len(past) >= 4 * cycle else 1
-    changes, level = np.abs(past[lag:] - past[:-lag]), (past[lag:] + past[:-lag]) / 2
-    if (past <= 0).any() or series.has_small_counts or not (changes > 0).any():
+    if (past <= 0).any() or series.has_small_counts:
         return False
+    lag, changes, level = cycle if len(past) >= 4 * cycle else 1, past, past
+    for _ in range(2):
+        changes, level = changes[lag:] - changes[:-lag], (level[lag:] + level[:-lag]) / 2
+        if _evidence_for_logs(np.abs(changes), level) > EVIDENCE_FOR_LOGS:
+            return True
+    return False
+
+
+def _evidence_for_logs(changes: Floats, level: Floats) -> float:
+    """For Laplace changes d at levels m: n log(mean |d| / mean(|d| / m)) - sum(log m)."""
     relative = changes / level
-    ordinary = relative < 6 * np.median(relative[relative > 0])  # one holiday must not decide it
-    changes, level = changes[ordinary], level[ordinary]
-    ratio = len(level) * np.log(changes.sum() / (changes / level).sum()) - np.log(level).sum()
-    return bool(ratio > EVIDENCE_FOR_LOGS)
+    moved = relative > 1e-12
+    if not moved.any():
+        return 0.0
+    ordinary = relative < 6 * np.median(relative[moved])  # one holiday must not decide it
+    ratio = changes[ordinary].sum() / relative[ordinary].sum()
+    return float(np.log(ratio / level[ordinary]).sum())
 
 
 def positive_columns(controls: Floats) -> Flags:

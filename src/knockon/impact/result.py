@@ -142,7 +142,7 @@ class Impact(Effects):
         power: float = 0.8,
         n_jobs: int | None = None,
     ) -> ImpactPower:
-        """The chance of detecting average effects of given sizes. Nothing after the start is used.
+        """The chance of detecting average effects of given sizes, from the pre-period.
 
         Returns:
             The power at each of `effects`, and the least effect that is found with `power`.

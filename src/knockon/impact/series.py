@@ -48,7 +48,7 @@ class Series:
     def donors(self) -> Flags:
         """The controls that could be series like the outcome, as constants and dummies cannot."""
         past = self.controls[self.fitted]
-        return ((past > past.min(axis=0)) & (past < past.max(axis=0))).any(axis=0)
+        return (np.ptp(past, axis=0) > 0) & ((past != 0) & (past != 1)).any(axis=0)
 
     @property
     def has_small_counts(self) -> bool:
@@ -90,11 +90,19 @@ class Series:
         )
 
     def replayed(self, cycle: int) -> "Series":
-        """After the pre-period, the controls repeat its latest whole cycles."""
-        seen, later = np.flatnonzero(self.fitted), len(self.times) - self.before
-        latest = seen[-math.ceil(later / cycle) * cycle :]
-        rows = np.append(np.arange(self.before), np.resize(latest, later))
-        return replace(self, controls=self.controls[rows])
+        """After the pre-period, the controls repeat its latest whole cycles.
+
+        A future lies further out than any part of the past, so they move as far again from their
+        means as those cycles were.
+        """
+        past, later = self.controls[self.fitted], len(self.times) - self.before
+        latest = past[-math.ceil(later / cycle) * cycle :]
+        now, usual, positive = latest.mean(axis=0), past.mean(axis=0), (past > 0).all(axis=0)
+        moved = np.where(
+            positive, latest * now / np.where(positive, usual, 1), latest + now - usual
+        )
+        future = moved[np.arange(later) % len(moved)]
+        return replace(self, controls=np.vstack([self.controls[: self.before], future]))
 
     def shortcoming(self) -> str | None:
         """Why the series cannot be fitted, if it cannot."""

@@ -43,5 +43,5 @@ class Filtered(NamedTuple):
 
 
 def blank_filter(rows: int, states: int) -> Filtered:
-    shapes = (rows, states), rows, states, states, (states, states)
-    return Filtered(*map(np.zeros, shapes))
+    gain, covariance = np.zeros((rows, states)), np.zeros((states, states))
+    return Filtered(gain, np.zeros(rows), np.zeros(states), np.zeros(states), covariance)

@@ -21,7 +21,7 @@ ASSUMPTIONS = (
     "Without it, the outcome would have kept its relation to the controls and to its own past.",
     "Nothing else happened at the same time to the outcome alone.",
 )
-_SYNTHETIC = "synthetic difference-in-differences, with intervals from the controls' placebos"
+_SYNTHETIC = "synthetic difference-in-differences"
 
 
 def summarise(series: Series, table: pd.DataFrame, level: float) -> str:
@@ -81,7 +81,7 @@ def span(series: Series, first: int, stop: int) -> str:
 
 def describe_model(spec: Specification, controls: int, synthetic_share: float = 0.0) -> str:
     if synthetic_share == 1 or spec.model == "synthetic":
-        return f"{spec.model}: {controls:,} controls; {_SYNTHETIC}"
+        return f"{spec.model}: {controls:,} controls; {_SYNTHETIC}, with intervals from placebos"
     parts = ["level"]
     if spec.trend:
         parts.append("trend")
