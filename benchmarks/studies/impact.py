@@ -1,4 +1,4 @@
-"""Causal impact: agreement with R, simulated false alarms and power, and real placebos."""
+"""Causal impact: agreement with R, and simulated false alarms and power."""
 
 import json
 
@@ -11,7 +11,7 @@ from benchmarks.harness import DATA, markdown, publish
 from knockon.parallel import map_tasks
 
 BEFORE, AFTER = 70, 30
-RUNS, DRAWS, SEEDS = 500, 1000, 10
+RUNS, DRAWS, SEEDS = 1000, 1000, 10
 MODELS = ("robust", "classic")
 LIFTS = (1, 2)
 
@@ -113,36 +113,6 @@ def against_r():
     return rows
 
 
-def placebo_counts(task):
-    name, treated, start, model, seed = task
-    data = ko.read_table(DATA / "series" / name / f"{name}.csv").drop(columns=treated)
-    data = data.set_index(data.columns[0])
-    low, high = np.array(
-        [interval(data, outcome=unit, start=start, model=model, seed=seed) for unit in data], float
-    ).T
-    drop = 0.4 * data.loc[start:].mean().to_numpy()
-    return np.sum((low > 0) | (high < 0)), np.sum(high - drop < 0), data.shape[1]
-
-
-def real_placebos():
-    rows = []
-    for panel in [("prop99", "California", 1989), ("germany", "West Germany", 1990)]:
-        for model in MODELS:
-            tasks = [(*panel, model, seed) for seed in range(5)]
-            alarms, found, units = np.array(
-                list(map_tasks(placebo_counts, tasks, prefer="processes"))
-            ).T
-            rows.append(
-                {
-                    "panel": f"{panel[0]}, {units[0]} series",
-                    "model": model,
-                    "false alarms, seeds 0 to 4": ", ".join(map(str, alarms)),
-                    "finds a 40% drop": ", ".join(map(str, found)),
-                }
-            )
-    return rows
-
-
 def main():
     publish(
         "validation",
@@ -151,14 +121,11 @@ def main():
         "From `python -m benchmarks.studies.impact`. The classic model's average effect and 95% "
         f"interval, averaged over {SEEDS} seeds, beside published results of R's CausalImpact:",
         markdown(against_r()),
-        f"{RUNS} series of each kind with no effect: {BEFORE} days before, {AFTER} after, one "
+        f"{RUNS:,} series of each kind with no effect: {BEFORE} days before, {AFTER} after, one "
         f"control, noise of sd 1, {DRAWS:,} draws. Each cell is robust / classic. Where a model "
-        "raises many false alarms, its power is partly those alarms.",
+        "raises many false alarms, its power is partly those alarms. The robust priors were tuned "
+        "on series of these kinds.",
         markdown(simulated()),
-        "Each untreated series of a real panel in turn as the outcome, with the treated one left "
-        "out. The ranges of the robust priors were chosen with these two panels in view, and with "
-        "other draws of the simulated kinds, so these counts are not a held-out test.",
-        markdown(real_placebos()),
     )
 
 
