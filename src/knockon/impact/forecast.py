@@ -51,7 +51,7 @@ def planned_totals(series: Series, spec: Specification, n_jobs: int | None) -> t
     and by as much as a positive outcome grew over those h.
     """
     cycle = round(min((season.period for season in spec.seasons), default=1))
-    planned = series.replayed(cycle)
+    planned = series.replayed(cycle, spec.log)
     rows, seen = int(series.counted.sum()), np.flatnonzero(series.fitted)
     stand_ins = min(rows, len(seen) // 2)
     trial = series.pretend(seen[-stand_ins], series.before)

@@ -89,18 +89,16 @@ class Series:
             controls=self.controls[rows],
         )
 
-    def replayed(self, cycle: int) -> "Series":
+    def replayed(self, cycle: int, log: bool) -> "Series":
         """After the pre-period, the controls repeat its latest whole cycles.
 
         A future lies further out than any part of the past, so they move as far again from their
-        means as those cycles were.
+        means as those cycles were. With `log`, positive ones move by a ratio.
         """
         past, later = self.controls[self.fitted], len(self.times) - self.before
         latest = past[-math.ceil(later / cycle) * cycle :]
-        now, usual, positive = latest.mean(axis=0), past.mean(axis=0), (past > 0).all(axis=0)
-        moved = np.where(
-            positive, latest * now / np.where(positive, usual, 1), latest + now - usual
-        )
+        now, usual, logged = latest.mean(axis=0), past.mean(axis=0), log & (past > 0).all(axis=0)
+        moved = np.where(logged, latest * now / np.where(logged, usual, 1), latest + now - usual)
         future = moved[np.arange(later) % len(moved)]
         return replace(self, controls=np.vstack([self.controls[: self.before], future]))
 
