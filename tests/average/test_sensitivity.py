@@ -16,9 +16,18 @@ def test_the_worst_bound_is_the_regression_with_the_confounder(table, linear):
         for names in (["x1", "bend"], ["x1"])
     )
     gains = ko.sensitivity(long, benchmark="bend").tidy().iloc[2]
-    share = gains.outcome_r2 / (1 + gains.outcome_r2)
-    bounds = ko.sensitivity(short, outcome_r2=share, treatment_r2=gains.treatment_r2).tidy()
+    shares = {name: gains[name] / (1 + gains[name]) for name in ("outcome_r2", "treatment_r2")}
+    bounds = ko.sensitivity(short, **shares).tidy()
     assert bounds.lower[1] == pytest.approx(long.estimate)
+
+
+def test_a_benchmark_gives_the_shares_of_a_twin_that_is_hidden():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(40_000, 4)), columns=["seen", "hidden", "u", "v"])
+    table = table.eval("d = 0.8 * (seen + hidden) + u").eval("y = d + seen + hidden + v")
+    fit = ko.partial_linear(table, outcome="y", treatment="d", covariates="seen")
+    share = ko.sensitivity(fit, benchmark="seen").tidy().treatment_r2[2]
+    assert share == pytest.approx(0.64 / 1.64, abs=0.015)
 
 
 def test_robustness_values_reach_the_null(table, linear):

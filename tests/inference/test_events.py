@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binom, fisher_exact
 
 import knockon as ko
-from knockon.inference.events import unseen_variance
+from knockon.inference.events import event_sizes, unseen_variance
 
 ROLES = {"outcome": "y", "treatment": "z", "n_jobs": 1}
 METHODS = {
@@ -57,7 +57,7 @@ def test_exact_coverage_of_two_proportions(rates):
         outcome = np.concatenate([np.arange(n) < k for n, k in zip(sizes, pair, strict=True)])
         shares = pair / sizes
         variance = (shares * (1 - shares) / sizes).sum()
-        variance += unseen_variance(1.0 * outcome, None, loadings)[0]
+        variance += unseen_variance(1.0 * outcome, loadings)[0] if outcome.any() else 0
         if abs(shares[0] - shares[1] - rates[0] + rates[1]) < 1.96 * np.sqrt(variance):
             covered += binom.pmf(pair, sizes, rates).prod()
     assert covered > 0.93
@@ -65,9 +65,8 @@ def test_exact_coverage_of_two_proportions(rates):
 
 def test_an_ordinary_outcome_gets_no_allowance():
     rng = np.random.default_rng(0)
-    loadings = np.repeat([1, -1], 20)[:, None] / 20
     for outcome in (rng.normal(size=40), rng.integers(2, size=40) * 1.0):
-        assert unseen_variance(outcome, np.zeros(40), loadings) == 0
+        assert event_sizes(outcome) is None
 
 
 @pytest.mark.parametrize("method", ["aipw", "partial_linear"])

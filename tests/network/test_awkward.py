@@ -28,14 +28,14 @@ def test_a_small_experiment_is_calibrated_by_redrawing():
     tables = [table.assign(z=rng.random(40) < 0.5) for _ in range(120)]
     plain = [ko.aaipw(each, graph, **options, variance="network").tidy() for each in tables]
     rows = pd.concat(plain).query("term == 'overall' and status == 'sound'")
-    needed = (rows.estimate.abs() / (rows.conf_high - rows.estimate)).quantile(0.95)
-    assert needed > 1.5
+    errors = rows.estimate.abs() / (rows.conf_high - rows.estimate)
+    assert (errors < 1).mean() < 0.8
 
     fits = [ko.aaipw(each, graph, **options) for each in tables[:4]]
     factors = pd.DataFrame(
         f.tidy().std_error / p.std_error for f, p in zip(fits, plain, strict=False)
     )
-    assert factors[4].mean() == pytest.approx(needed, rel=0.35)
+    assert 0.92 < (errors < factors[4].mean()).mean() < 1
     assert (factors[0] == 1).all()
     assert "redrawing" in fits[0].facts["variance"]
 

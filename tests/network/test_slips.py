@@ -119,7 +119,7 @@ def test_poor_overlap_is_not_sound(fit, units):
 
 
 def test_the_finding_spans_every_row(fit):
-    curve = fit(radius=2).curve()
+    curve = fit(radius=2, baseline=0.22).curve()
     direct = curve.tidy().query("term == 'direct'").set_index("policy")["estimate"]
     assert f"(policy {direct.idxmin():g}) to " in curve.finding
     assert f"(policy {direct.idxmax():g}), with" in curve.finding
@@ -152,7 +152,7 @@ def test_a_policy_against_itself_is_no_finding(fit):
 
 
 def test_estimates_beyond_the_data_say_so(fit):
-    assert "do not support" in fit(policy=0.1, radius=2, withhold=False).notes[0]
+    assert (fit(policy=0.1, radius=2, withhold=False).tidy()["status"] == "extrapolated").all()
     assert (fit(ko.auto_g).tidy()["status"] == "sound").all()
     assert (fit(ko.auto_g, policy=1, radius=2).tidy()["status"] == "extrapolated").all()
 

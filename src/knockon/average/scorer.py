@@ -82,14 +82,9 @@ class AverageScorer(Scorer):
             verdict, facts["first stage"] = judge_instrument(Estimates.averaged(stages), self.level)
         notes = size_notes(self.nuisances.compared.treatment, loading)
         estimates = Estimates.averaged(repeats)
-        fitted = None if stages else self._fitted(found)
-        estimates = self.with_unseen_events(estimates, loading, fitted)
-        if verdict == Verdict() and fitted is not None:
-            if len(found.on_predictions) == 1 and self.method.name != PARTIAL:
-                # An arm that is itself the target has no model to be wrong.
-                idle = self.sample.treatment == (self.method.estimand == "att")
-                fitted = np.where(idle, self.sample.outcome, fitted)
-            verdict = self.balance_verdicts(rows, fitted, loading, estimates)[0]
+        estimates = self.with_unseen_events(estimates, loading)
+        if verdict == Verdict() and not stages:
+            verdict = self.balance_verdicts(rows, self._fitted(found), loading, estimates)[0]
         yield Scored(estimates, [verdict], facts=facts, notes=notes)
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
@@ -117,17 +112,18 @@ class AverageScorer(Scorer):
         return ratio(used * arm, used @ arm) - ratio(used * (1 - arm), used @ (1 - arm))
 
     def _fitted(self, found: Functional) -> Floats:
-        """Each outcome's prediction on the last draw of folds."""
+        """Each outcome's prediction on the last draw of folds. An arm with no model is its own."""
         nuisances, arm, last = self.nuisances, self.sample.treatment, len(self.nuisances.folds) - 1
         if self.method.name == PARTIAL:
             dose = nuisances.residuals(Role.ARM, last)[0]
             return nuisances.fit(Role.OUTCOME, last).predictions + found.value * dose
         means = [fit.predictions for fit, _ in found.on_predictions]
         if len(means) == 1:
-            return means[0] + found.value * (arm - (self.method.estimand == "atc"))
+            idle = arm == (self.method.estimand == "att")
+            return np.where(idle, self.sample.outcome, means[0])
         if means:
             return np.where(arm == 1, means[1], means[0])
-        return self.arm_means
+        return np.where(arm == 1, *(np.nanmean(self.sample.outcome[arm == k]) for k in (1, 0)))
 
     def _learners_verdict(self) -> Verdict:
         nuisances, learners = self.nuisances, [model.learner for model in self.models.values()]

@@ -1,4 +1,4 @@
-"""Outcomes that rest on a few events: rare ones, mostly zero ones, and those with a long tail.
+"""Outcomes that rest on a few events: rare ones, small counts, and amounts that are mostly zero.
 
 An arm that happens to hold few events shows too small a variance, just when its mean is too low.
 So it is given the variance of two more, as in the interval of Agresti and Caffo (2000).
@@ -14,25 +14,20 @@ _FEW, _MANY = 20, 40  # events in an arm; between them the allowance fades
 _UNSEEN = 2
 
 
-def unseen_variance(outcome: Floats, fitted: Floats | None, loadings: Floats) -> Floats:
+def event_sizes(outcome: Floats) -> Floats | None:
+    """How far each outcome is from the value that most units share, if such events are few."""
+    sizes, known = np.abs(outcome - np.nanmedian(outcome)), np.count_nonzero(~np.isnan(outcome))
+    sizes = np.nan_to_num(sizes)
+    sparse = np.count_nonzero(sizes) < known / 2 and 0 < effective_size(sizes) < _SPARSE * known
+    return sizes if sparse else None
+
+
+def unseen_variance(sizes: Floats, loadings: Floats) -> Floats:
     """To add for each column of coefficients on the outcomes, whose signs tell the arms apart."""
-    sizes, added = _event_sizes(outcome, fitted), np.zeros(loadings.shape[1])
-    if not 0 < effective_size(sizes) < _SPARSE * np.count_nonzero(~np.isnan(outcome)):
-        return added
-    typical = sizes @ sizes / sizes.sum()
+    typical, added = sizes @ sizes / sizes.sum(), np.zeros(loadings.shape[1])
     for side in (np.maximum(loadings, 0), np.maximum(-loadings, 0)):
         squares = side**2
         events = ratio((sizes @ side) ** 2, sizes**2 @ squares)
         unseen = np.interp(events, [_FEW, _MANY], [_UNSEEN, 0])
         added += unseen * typical**2 * ratio((squares * side).sum(axis=0), side.sum(axis=0))
     return added
-
-
-def _event_sizes(outcome: Floats, fitted: Floats | None) -> Floats:
-    """How far each outcome is from the usual value or, if there is none, from its prediction."""
-    sizes = np.abs(outcome - np.nanmedian(outcome))
-    if np.count_nonzero(sizes == 0) < np.count_nonzero(sizes > 0):
-        if fitted is None:
-            return np.zeros(len(outcome))
-        sizes = np.abs(outcome - fitted - np.nanmedian(outcome - fitted))
-    return np.nan_to_num(sizes)

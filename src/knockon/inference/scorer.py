@@ -14,7 +14,7 @@ from knockon.data.sample import Sample
 from knockon.errors import FitError, OptionError, OverlapError
 from knockon.inference.bounds import BiasBound
 from knockon.inference.estimates import Estimates
-from knockon.inference.events import unseen_variance
+from knockon.inference.events import event_sizes, unseen_variance
 from knockon.inference.intervals import Interval
 from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, worst
 from knockon.inference.support import Support, Term
@@ -62,12 +62,6 @@ class Scorer(ABC):
             raise OverlapError("No unit of the subset could have had either treatment.")
         return np.flatnonzero(wanted)
 
-    @cached_property
-    def arm_means(self) -> Floats:
-        """The predictions of a method that has no outcome model."""
-        arm, outcome = self.sample.treatment, self.sample.outcome
-        return np.where(arm == 1, *(np.nanmean(outcome[arm == own]) for own in (1, 0)))
-
     def weights_on(self, rows: Ints) -> Floats:
         """The observation weights of these rows, and zero for the others."""
         weights = np.zeros(len(self.sample))
@@ -88,13 +82,16 @@ class Scorer(ABC):
         residual = np.nan_to_num(self.sample.outcome - fitted)
         return self.support.leftover.verdicts(residual, loadings, estimates.std_errors)
 
-    def with_unseen_events(
-        self, estimates: Estimates, loadings: Floats, fitted: Floats | None = None
-    ) -> Estimates:
+    def with_unseen_events(self, estimates: Estimates, loadings: Floats) -> Estimates:
         """Widen the estimates that rest on few events. `loadings` has a column for each."""
-        columns = loadings.reshape(len(self.sample), -1)
-        extra = unseen_variance(self.sample.outcome, fitted, columns)
+        if self._events is None:
+            return estimates
+        extra = unseen_variance(self._events, loadings.reshape(len(self.sample), -1))
         return replace(estimates, std_errors=np.sqrt(estimates.std_errors**2 + extra))
+
+    @cached_property
+    def _events(self) -> Floats | None:
+        return event_sizes(self.sample.outcome)
 
     def surroundings(self) -> dict[str, Floats]:
         """What the method adjusts for beside a unit's own covariates."""

@@ -18,7 +18,7 @@ _EVIDENT = 4.0  # standard errors; nearby pairs overlap, so the usual two would 
 _SUGGESTIVE = 3.0
 _MATERIAL = 0.1  # of the variance that nearer pairs give
 _MAX_PAIR_SHARE = 0.2  # of all pairs; past this the variance has too few degrees of freedom
-_MAX_WIDENING, _STEPS_BEYOND = 6, 3
+_MAX_WIDENING, _STEPS_AHEAD = 6, 2
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,10 @@ class Correlogram:
     def correlation(self, distance: int) -> float:
         return float(self.contribution[distance] / (self.partners[distance] or np.inf))
 
-    def evident(self, distance: int) -> bool:
-        return bool(self.contribution[distance] > _EVIDENT * self.error[distance])
+    def evident(self, distance: int, errors: float = _EVIDENT) -> bool:
+        """Whether the pairs at this distance or more are correlated, beyond chance."""
+        noise = np.linalg.norm(self.error[distance:])
+        return bool(self.contribution[distance:].sum() > errors * noise)
 
 
 def search_cost(setting: Setting, reach: int) -> float:
@@ -100,26 +102,18 @@ def choose_rule(
         return Dependence(rule)
     start, residual = rule.bandwidth, setting.sample.outcome - fitted
     for distance in range(start + 1, start + _MAX_WIDENING + 2):
-        found = Correlogram.measure(setting, residual, distance, clusters)
-        nearer = max(found.contribution[:distance].sum(), 1)
-        if not found.evident(distance) or found.contribution[distance] < _MATERIAL * nearer:
+        # Correlation that fades slowly is slight at each step, and large in sum.
+        ahead = _STEPS_AHEAD if distance > start + 1 else 0
+        found = Correlogram.measure(setting, residual, distance + ahead, clusters)
+        nearer, further = found.contribution[:distance].sum(), found.contribution[distance:].sum()
+        if not found.evident(distance) or further < _MATERIAL * max(nearer, 1):
             break
-        if (
-            found.partners.sum() > _MAX_PAIR_SHARE * len(setting)
-            or distance > start + _MAX_WIDENING
-        ):
+        crowded = found.partners[: distance + 1].sum() > _MAX_PAIR_SHARE * len(setting)
+        if crowded or distance > start + _MAX_WIDENING:
             return _beyond_reach(setting, rule, distance, chances)
         rule = replace(rule, bandwidth=distance)
     if rule.bandwidth == start:
         return Dependence(rule)
-    # Correlation that fades slowly is slight at each step, and large in sum.
-    beyond = slice(rule.bandwidth + 1, None)
-    found = Correlogram.measure(setting, residual, rule.bandwidth + _STEPS_BEYOND, clusters)
-    left_out = found.contribution[beyond].sum()
-    if left_out > _SUGGESTIVE * np.linalg.norm(found.error[beyond]) and (
-        left_out > _MATERIAL * found.contribution.sum()
-    ):
-        return _beyond_reach(setting, rule, rule.bandwidth + 1, chances)
     note = (
         f"Residuals are correlated up to {rule.bandwidth} steps apart, so the variance looks that "
         "far. If whole villages or schools share shocks, name them with `cluster`."
@@ -138,6 +132,6 @@ def _beyond_reach(
     note = "Name the groups that share shocks with `cluster`, or add covariates that explain them."
     if chances is not None:
         found = Correlogram.measure(setting, setting.sent - chances, distance, rule.clusters)
-        if found.contribution[2:].sum() > _SUGGESTIVE * np.linalg.norm(found.error[2:]):
+        if found.evident(2, _SUGGESTIVE):
             return Dependence(rule, (note,), verdict, verdict)
     return Dependence(rule, (note,), verdict)

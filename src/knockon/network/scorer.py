@@ -119,7 +119,7 @@ class NetworkScorer(Scorer):
                 self.analysis.estimator.observed.mean,
                 first.arm_loading @ first.mixing,
             )
-            found = self.with_unseen_events(found, loadings, fitted)
+            found = self.with_unseen_events(found, loadings)
             if (redraws := self.analysis.redraws) is not None:
                 found = redraws.calibrated(found, batch, population, self.level)
             verdicts = [

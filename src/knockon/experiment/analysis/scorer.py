@@ -22,7 +22,6 @@ from knockon.experiment.analysis.intervals import Comparison
 from knockon.experiment.analysis.metric import Experiment
 from knockon.experiment.analysis.strata import chance_weights, within_strata
 from knockon.inference.estimates import Estimates
-from knockon.inference.events import unseen_variance
 from knockon.inference.least_squares import Coefficient
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import NO_INTERVAL, Verdict
@@ -54,16 +53,12 @@ class ClusterScorer(Scorer):
     def score(self, rows: Ints) -> Iterator[Scored]:
         found = self.analyse(rows)
         run, plain, allowance = found.run, found.plain, found.allowance
-        numbers = np.array([[plain.estimate], [plain.std_error], [plain.freedom]])
-        estimates = Estimates(
-            numbers[0], numbers[1], numbers[2], plain.influence[:, None], self.rule
-        )
         robust, treated = plain.interval(self.level), (run.clusters.sums(run.treatment) > 0).sum()
         means = [format_number(run.outcome[run.treatment == arm].mean()) for arm in (1, 0)]
         count, effective = len(run.clusters.sizes), run.clusters.effective_count
         freedom = f"on {plain.freedom:,.1f} degrees of freedom"
         yield Scored(
-            estimates,
+            self._estimates(plain),
             [Verdict() if np.isfinite(allowance.interval.low) else _UNBOUNDED],
             {0: allowance.interval},
             rows=np.flatnonzero(run.used),
@@ -90,7 +85,9 @@ class ClusterScorer(Scorer):
         if self.strata is not None:
             parts = run.treatment, self.strata[run.used], run.clusters
             comparison.plain = within_strata(comparison.plain, *parts)
-        plain = comparison.plain = self._with_unseen_events(comparison.plain, run)
+        loadings = run.on_numerators(comparison.plain.weights)
+        error = self.with_unseen_events(self._estimates(comparison.plain), loadings).std_errors[0]
+        plain = comparison.plain = replace(comparison.plain, std_error=float(error))
         contact, corrected = None, None
         if self.shares is not None:
             contact = Contact(
@@ -108,13 +105,9 @@ class ClusterScorer(Scorer):
             allowance = allow_without_network(plain, expected_bias(sample.frame, run), self.level)
         return Analysed(run, plain, contact, corrected, allowance)
 
-    def _with_unseen_events(self, fit: Coefficient, run: Experiment) -> Coefficient:
-        residuals = np.zeros(len(self.sample))
-        residuals[run.used] = fit.residuals / run.scale
-        outcome = np.where(run.used, self.sample.outcome, np.nan)
-        loadings = run.on_numerators(fit.weights)[:, None]
-        extra = unseen_variance(outcome, outcome - residuals, loadings)[0]
-        return replace(fit, std_error=float(np.sqrt(fit.std_error**2 + extra)))
+    def _estimates(self, fit: Coefficient) -> Estimates:
+        value, error, dof = np.array([[fit.estimate], [fit.std_error], [fit.freedom]])
+        return Estimates(value, error, dof, fit.influence[:, None], self.rule)
 
     @cached_property
     def _response_weights(self) -> Floats | float:
