@@ -129,8 +129,9 @@ def main():
         "## The default models, on the ACIC 2016 competition",
         f"From `python -m benchmarks.studies.acic`: two draws of each of {len(settings) // 2} "
         "settings, with 4,802 units and 58 real covariates (Dorie and others 2019). Errors of the "
-        "effect on the treated are in standard deviations of the outcome. Only draw 1 was used in "
-        f"building the learner. Below ours are the best {COMPETITORS_SHOWN} of 24 competitors. The "
+        "effect on the treated are in standard deviations of the outcome. The learner was tuned on "
+        "draw 1; its slight ridge on found terms came from a wild prediction in draw 2. "
+        f"Below ours are the best {COMPETITORS_SHOWN} of 24 competitors. The "
         "truth is the sample's own effect, so intervals for the population's cover it too often.",
         markdown([*ours, *competitors()]),
         timings(),

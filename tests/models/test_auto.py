@@ -9,6 +9,11 @@ from scipy import sparse
 from scipy.special import expit
 
 import knockon as ko
+from knockon.data.covariates import Covariates
+from knockon.models.learners.auto import Auto
+from knockon.models.learners.base import Role, Task
+from knockon.models.search.found import Found
+from knockon.models.search.terms import Piece, Shape
 
 EFFECT, SPILLOVER = 0.5, 0.8
 ROLES = {"outcome": "y", "treatment": "z", "covariates": ["a", "b", "c"]}
@@ -175,3 +180,15 @@ def test_a_dose_that_the_covariates_fix_is_not_sound():
 def test_trees_without_a_forest_are_pointed_out():
     notes = ko.aipw(draw("line", 0), **ROLES, trees=50).notes
     assert "`trees` plays no part, as neither model is a forest." in notes
+
+
+def test_terms_that_differ_in_a_held_out_row_do_not_run_wild():
+    rng = np.random.default_rng(0)
+    a, b = np.append(rng.normal(size=199), 3), np.append(1 + 1e-3 * rng.normal(size=199), 2)
+    covariates = Covariates.from_frame(pd.DataFrame({"a": a, "b": b}), ["a", "b"])
+    bend = Piece(0, Shape.RISE)
+    learner = Auto(Found.of([(bend,), (bend, Piece(1))], covariates.expand()))
+    features = learner.features(covariates)[:, :4]
+    task = Task(Role.OUTCOME, features, rng.normal(size=200), np.ones(200))
+    fit = learner.fit(task, np.arange(199), 0, held_out=True)
+    assert abs(fit.predict(features[199:])[0]) < 10

@@ -12,6 +12,8 @@ from knockon.models.learners.base import Role, Task
 from knockon.models.learners.linear import Linear, LinearFit
 from knockon.models.search.found import Found
 
+_STEADYING = 0.1  # in rows: too little to move a term that the data pin down
+
 
 @dataclass(frozen=True)
 class Auto(Linear):
@@ -56,13 +58,17 @@ class Auto(Linear):
             logistic=logistic,
             weights=task.weights[rows],
             penalty=FIRM_PENALTY if logistic else 0.0,
-            shrinkage=self._shrinkage(design, logistic) if self.penalised else None,
+            shrinkage=self._shrinkage(design, logistic),
         )
         return LinearFit(task, rows, glm)
 
     def _shrinkage(self, design: Floats, logistic: bool) -> Floats:
-        """A prior under which the covariates together move the index by about 2."""
         plain, shrinkage = self._plain, np.zeros(design.shape[1])
-        variances = design[:, plain].var(axis=0)
-        shrinkage[plain] = variances.sum() / 2 if logistic else variances * len(variances) / 4
+        # Two terms may differ in only a held-out row, whose prediction would then run wild.
+        first_modifier = plain.stop + (0 if self.extra is None else self.extra.shape[1]) + 1
+        shrinkage[1 : plain.start] = _STEADYING
+        shrinkage[first_modifier:][: len(self.modifiers.products)] = _STEADYING
+        if self.penalised:  # by a prior under which the covariates together move the index by 2
+            variances = design[:, plain].var(axis=0)
+            shrinkage[plain] = variances.sum() / 2 if logistic else variances * len(variances) / 4
         return shrinkage
