@@ -1,5 +1,7 @@
 """Errors raised on purpose. Each message names the cause and the remedy."""
 
+import re
+import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -32,6 +34,17 @@ class LimitError(KnockonError):
 
 class FileWarning(UserWarning):
     """Part of a file was left out, or was read in one of two possible ways."""
+
+
+def note(message: str) -> None:
+    """Tell the user of something in their input that was left out or decided for them."""
+    warnings.warn(message, FileWarning, stacklevel=2)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with its control characters written out, so that a terminal does not obey them."""
+    controls = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], text)
 
 
 def listing(values: Iterable[object], most: int = 5) -> str:

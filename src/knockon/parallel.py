@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
+from numbers import Integral
 from typing import Literal, TypeVar
 
 from knockon.errors import require_count
@@ -20,7 +21,7 @@ _worker = threading.local()
 
 def worker_count(n_jobs: int | None) -> int:
     """The number of threads meant by `n_jobs`: None or -1 is every core that we may use."""
-    if n_jobs is None or n_jobs == -1:
+    if n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs == -1):
         return _cores()
     require_count("n_jobs", n_jobs)
     return n_jobs

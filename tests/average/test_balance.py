@@ -54,7 +54,7 @@ def test_plots_keep_names_as_text(table, linear):
 
 def test_bad_requests_are_explained(table, linear):
     fit = ko.aipw(table, **linear)
-    with pytest.raises(ko.OptionError, match="given 'DataFrame'"):
+    with pytest.raises(ko.OptionError, match="not a DataFrame"):
         ko.balance(table)
     with pytest.raises(ko.DataError, match="differ in table"):
         ko.balance(fit, ko.aipw(table[1:], **linear))

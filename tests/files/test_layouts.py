@@ -200,7 +200,7 @@ def test_encoding_is_asked_for_and_never_guessed(saved, encoding):
         (CLEAN, "a.xlsx", {}, DataError, "as a workbook"),
         (CLEAN, "a.parquet", {}, DataError, "as a Parquet file"),
         (CLEAN, "a.dta", {}, DataError, "as a Stata file"),
-        (CLEAN, "a.sav", {}, DataError, "Save a.sav as"),
+        (CLEAN, "a.sav", {}, DataError, "as an SPSS file"),
         (CLEAN, "a.csv", {"sheet": "x"}, OptionError, "not a workbook"),
         (CLEAN, "a.csv", {"encoding": "klingon"}, OptionError, "unknown"),
         (CLEAN, "a.csv", {"separator": "::"}, OptionError, "one character"),
@@ -221,7 +221,7 @@ def test_missing_file_and_folder(tmp_path):
 def test_size_limits(saved, tmp_path, monkeypatch):
     with pytest.raises(LimitError, match="20,001 columns"):
         read_table(saved(",".join(f"x{j}" for j in range(20_001)) + "\n" + "1," * 20_000 + "1"))
-    monkeypatch.setattr("knockon.files.delimited.MOST_BYTES", 10_000)
+    monkeypatch.setattr("knockon.files.opening.MOST_BYTES", 10_000)
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 10_000))
     with pytest.raises(LimitError, match="larger than the limit"):
         read_table(tmp_path / "big.csv.gz")

@@ -103,7 +103,7 @@ def test_refusals_write_nothing(tmp_path):
         ko.report(path=tmp_path / "a.html")
     with pytest.raises(ko.OptionError, match="not a DataFrame"):
         ko.report(effects().tidy(), path=tmp_path / "a.html")
-    with pytest.raises(ko.OptionError, match=r"would replace data\.csv"):
+    with pytest.raises(ko.OptionError, match=r"must end in \.html"):
         ko.report(effects(), path=tmp_path / "data.csv")
     with pytest.raises(ko.DataError, match="Cannot write"):
         ko.report(effects(), path=tmp_path / "absent" / "a.html")

@@ -72,7 +72,7 @@ def test_a_study_refuses_to_score_another_question():
     for estimators, message in [
         ({"a": at_the_observed_share}, "not the simulation's"),
         ({"a": without_the_network}, "whole network"),
-        (at_the_observed_share, "dict of named functions"),
+        (at_the_observed_share, "must be a dict"),
     ]:
         with pytest.raises(ko.OptionError, match=message):
             ko.study(ko.simulate(n=300), estimators, replications=2, n_jobs=1)

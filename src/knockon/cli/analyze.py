@@ -1,5 +1,7 @@
 """knockon analyze: the effect in a finished cluster experiment."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +10,13 @@ from typer import Argument, Option
 import knockon as ko
 from knockon.cli.options import DropUnknown, FitsEffect, Radius, Text, Ties
 from knockon.cli.output import tell
+from knockon.cli.values import split
+from knockon.errors import OptionError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_ROW_NUMBERS = ("column1", "index", "X", "Unnamed: 0", "...1")  # as R and pandas name them
 
 
 class AnalyzeCommand(FitsEffect, Ties):
@@ -20,7 +26,7 @@ class AnalyzeCommand(FitsEffect, Ties):
     outcomes: Annotated[
         Path | None, Argument(help="The outcomes by id, unless the assignment has them.")
     ] = None
-    unit: Annotated[Text, Option(help="The ids; by default the assignment's first column.")] = None
+    unit: Annotated[Text, Option(help="The ids, unless the assignment has no other column.")] = None
     treatment: Annotated[str, Option(help="The treatment's column.")] = "treatment"
     cluster: Annotated[str, Option(help="The column of randomised clusters.")] = "cluster"
     covariates: Annotated[str, Option(help="Columns to adjust for, with commas between.")] = ""
@@ -35,12 +41,18 @@ class AnalyzeCommand(FitsEffect, Ties):
     steps: Annotated[int, Option(help="How many steps to follow estimated spillover.")] = 2
     draws: Annotated[int, Option(help="Reassignments in the spillover test.")] = 999
     drop_unknown: DropUnknown = False
+    assignment_encoding: Annotated[
+        str, Option(help="The assignment's encoding, if the outcomes are in another file.")
+    ] = "utf-8"
 
     def run(self) -> None:
+        from knockon.files.opening import opened
+
         self.check_outputs([self.assignment, self.outcomes, self.edges], None)
         if self.edges is None:
             self.unused("strata radius steps draws drop_unknown seed", "without `edges`")
-        table, key = self._read()
+        with opened(self.assignment) as assignment:  # it is read twice, which a pipe cannot be
+            table, key = self._read(assignment)
         own = "strata pre_outcome denominator spillover radius steps draws drop_unknown"
         settings = self.roles | self.given(own)
         settings["unit"] = key if self.unit or self.edges else None
@@ -48,21 +60,36 @@ class AnalyzeCommand(FitsEffect, Ties):
         fit = ko.cluster_effect(self.categorised(table), network=network, **settings)
         self.emit(*self.results(fit))
 
-    def _read(self) -> tuple["pd.DataFrame", str]:
-        """The assignment with its outcomes, and the name of its column of ids."""
+    def _read(self, path: Path) -> tuple["pd.DataFrame", list[str]]:
+        """The assignment with its outcomes, and the names of its columns of ids."""
         from knockon.experiment.analysis.known import with_outcomes
 
-        roles, unit = [self.treatment, self.cluster], self.unit
-        named = [*self.measured, self.pre_outcome, self.denominator]
+        roles, unit = [self.treatment, self.cluster], split(self.unit)
+        named = [*self.measured, self.pre_outcome, self.denominator, self.strata]
         # The ids' column is found first and then read as text, so that 1.10 is not taken for 1.1.
         if self.outcomes is None:
-            key = unit or self.read(self.assignment, roles, []).columns[0]
-            ids = [key, self.cluster] if unit or self.edges else [self.cluster]
-            return self.read(self.assignment, [*roles, *named], ids), key
-        header = ko.read_table(self.assignment, columns=roles).columns
-        key = unit if unit and unit in header else header[0]
-        results = self.read(self.outcomes, [n for n in named if n not in header], [unit or key])
-        for name in results.columns.intersection(header).difference([key]):
+            if self.edges and not unit:
+                unit = self._only_other(self.read(path, [*roles, *named], []).columns, named)
+            return self.read(path, [*roles, *named], [*unit, self.cluster]), unit
+        with self.own_encoding("assignment") as encoding:
+            read = partial(ko.read_table, path, columns=[*roles, *unit], encoding=encoding)
+            header = read().columns
+            key = unit if unit and set(unit) <= set(header) else self._only_other(header, named)
+            table = read(text_columns=[*key, self.cluster])
+        results = self.read(self.outcomes, [n for n in named if n not in header], unit or key)
+        for name in results.columns.intersection(header).difference([*key, *_ROW_NUMBERS]):
             tell(f"Note: both files have a column {name!r}. The assignment's is used.")
-        table = ko.read_table(self.assignment, columns=roles, text_columns=[key, self.cluster])
         return with_outcomes(table, key, results, unit or key), key
+
+    def _only_other(self, header: Iterable[str], named: list[Text]) -> list[str]:
+        """The ids are beyond doubt if every other column has a role."""
+        from knockon.experiment.analysis.known import EXPECTED_SPILLOVER, STRATUM
+
+        taken = {*named, self.cluster, STRATUM, EXPECTED_SPILLOVER, *_ROW_NUMBERS}
+        others = [name for name in header if name not in taken]
+        if len(others) != 1:
+            raise OptionError(
+                f"{self.assignment.name} has the columns {listing(header, most=12)}. Set `unit` to "
+                "the one that holds the ids, and give it that name in each file."
+            )
+        return others

@@ -14,6 +14,7 @@ from knockon.cli.impact import ImpactCommand
 from knockon.cli.network import NetworkCommand
 from knockon.cli.options import Command
 from knockon.cli.simulate import SimulateCommand
+from knockon.errors import DataError
 from knockon.version import __version__
 
 app = typer.Typer(
@@ -43,7 +44,10 @@ def _as_function(command: type[Command]) -> Callable[..., None]:
     """A function of the command's options for typer, which lists its own before those it shares."""
 
     def run(**options: Any) -> None:
-        command(**options).run()
+        chosen = command(**options)
+        chosen.run()
+        if chosen.failures:
+            raise DataError(" ".join(chosen.failures))
 
     declared = signature(command)
     names = (name for kind in command.__mro__ for name in get_annotations(kind))

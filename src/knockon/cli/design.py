@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import knockon as ko
-from knockon.cli.options import DropUnknown, Overwrite, Radius, Reports, Text, Ties
-from knockon.cli.output import tell
+from knockon.cli.options import UNIT, DropUnknown, Overwrite, Radius, Reports, Text, Ties
 from knockon.cli.values import split
 from knockon.errors import OptionError, require_choice, require_level
 
@@ -34,7 +33,7 @@ class DesignCommand(Reports, Ties):
     output: Annotated[Path, Option(help="The file for the assignment.")] = Path("assignment.csv")
     overwrite: Overwrite = False
     data: Annotated[Path | None, Option(help="A table with a row for each unit.")] = None
-    unit: Annotated[Text, Option(help="The column of ids.")] = None
+    unit: Annotated[Text, Option(help=UNIT)] = None
     susceptibility: Annotated[Text, Option(help="A column: how much spillover each takes.")] = None
     compare: Annotated[str, Option(help="Columns of your own clusters, to score.")] = ""
     clusters: Annotated[Text, Option(help="A column of your own clusters, to use.")] = None
@@ -52,14 +51,15 @@ class DesignCommand(Reports, Ties):
 
     def run(self) -> None:
         self.check_outputs([*self.edges, self.data], self.output)
-        if self.output.exists() and not self.overwrite:
+        if self.output.expanduser().exists() and not self.overwrite:
             raise OptionError(
                 f"{str(self.output)!r} exists, and may be the only record of who was treated. "
                 "Choose another `output`, or set `overwrite`."
             )
         require_choice("`stratify`", self.stratify, ("size", "pre_outcome", "none"))
         require_level(self.level)
-        settings, labels = self.given(_PASSED_ON), [self.unit, self.clusters, *split(self.compare)]
+        settings = self.given(_PASSED_ON)
+        labels = [*split(self.unit), self.clusters, *split(self.compare)]
         if self.data is None:
             self.unused("sheet drop_unknown", "without `data`")
         else:
@@ -72,8 +72,8 @@ class DesignCommand(Reports, Ties):
         facts = {**design.facts, "Assignment": f"seed {self.seed}, {how}"}
         if self.effect is not None or design.n_clusters * min(self.share, 1 - self.share) >= 2:
             facts |= _power(design, self.effect, stratify=strata, level=self.level)
-        ko.write_table(table, self.output)
-        tell(f"Wrote {self.output}: {table['treatment'].sum():,} of {len(table):,} units treated")
+        treated = f": {table['treatment'].sum():,} of {len(table):,} units treated"
+        self.write(table, self.output, treated)
         self.emit(replace(design, facts=facts))
 
 

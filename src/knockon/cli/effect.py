@@ -51,7 +51,8 @@ class EffectCommand(FitsEffect, Averages, Models):
                 del settings["estimand"]
         elif method == "matching":
             settings.pop("seed", None)
-        table = self.read_units(self.data, self.instrument, self.time, *self.model_columns)
+        named = self.instrument, self.time, *self.model_columns
+        table = self.read_units(self.data, *named, others=self.outcome_weights is not None)
         if self.outcome_weights is not None and "outcome_weight" in table:
             raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")
         fit = self.call(function, table, **settings)

@@ -7,7 +7,7 @@ from typer import Option
 
 import knockon as ko
 from knockon.cli.options import Averages, Data, Designed, FitsEffect, Text
-from knockon.cli.output import OutputFormat, tell
+from knockon.cli.output import OutputFormat, print_csv, tell
 from knockon.cli.values import split
 from knockon.errors import OptionError
 
@@ -41,8 +41,12 @@ class ForestCommand(FitsEffect, Averages, Designed):
     ] = None
 
     def run(self) -> None:
-        self.check_outputs([self.data, self.load], self.output, self.save)
-        if self.unit in ("estimate", "std_error", "conf_low", "conf_high"):
+        from knockon.data.replacing import archive_path
+
+        self.check_outputs(
+            [self.data, self.load], self.output, self.save and archive_path(self.save)
+        )
+        if {"estimate", "std_error", "conf_low", "conf_high"} & set(split(self.unit)):
             raise OptionError(f"The effects have their own column {self.unit!r}. Rename the ids'.")
         if self.load is not None:
             self._predict(self.load)
@@ -52,7 +56,8 @@ class ForestCommand(FitsEffect, Averages, Designed):
                 "Give `outcome`, `treatment` and `covariates`, or a forest to `load`."
             )
         settings = self.roles | self.averaging | self.models | self.given("leaf_size")
-        table, others = self.read_units(self.data, self.time, *split(self.project)), []
+        named, others = [self.time, *split(self.project), *self.model_columns], []
+        table = self.read_units(self.data, *named)
         fit = self.call(ko.causal_forest if self.time is None else ko.did_forest, table, **settings)
         if self.time is not None and self.output_format is OutputFormat.json:
             others.append(fit.unadjusted)
@@ -65,13 +70,11 @@ class ForestCommand(FitsEffect, Averages, Designed):
         if self.output is not None:
             self.write(self._labelled(fit.predict(), fit.sample.frame), self.output)
         if self.save is not None:
-            fit.save(self.save)
-            tell(f"Wrote {self.save}")
+            with self.saving(self.save):
+                fit.save(self.save)
         self.emit(*results)
 
     def _predict(self, saved: Path) -> None:
-        from knockon.files import csv_text
-
         if self.given(f"{_FITTING} report design balance simultaneous by_effect"):
             raise OptionError("`load` only predicts. Give it the table, `unit` and `output`.")
         if self.output_format is OutputFormat.json:
@@ -81,20 +84,21 @@ class ForestCommand(FitsEffect, Averages, Designed):
         fit = ko.load_forest(saved, n_jobs=self.n_jobs)
         codings = fit.sample.covariates.codings
         text = [coding.name for coding in codings if coding.levels is not None]
-        table = self.read(self.data, fit.sample.covariates.names, [*text, self.unit])
+        table = self.read(self.data, fit.sample.covariates.names, [*text, *split(self.unit)])
         effects = self._labelled(fit.predict(table, level=self.level), table)
         if self.output is None:
-            print(csv_text(effects), end="")
+            print_csv(effects)
         else:
             self.write(effects, self.output)
 
     def _labelled(self, effects: "pd.DataFrame", table: "pd.DataFrame") -> "pd.DataFrame":
         """Effects beside their ids as the user wrote them, or else beside their row numbers."""
         from knockon.data.columns import column
+        from knockon.data.ids import joined_name
 
-        labels: Any = range(1, len(table) + 1)
-        if self.unit is not None:
-            labels = column(table, self.unit, "unit").array
-        effects = effects.reset_index(drop=True)
-        effects.insert(0, self.unit or "row", labels)
-        return effects
+        names = split(self.unit)
+        if names and joined_name(names) in table and not set(names) <= set(table):
+            names = [joined_name(names)]  # all that a table of changes keeps of them
+        labels: Any = {name: column(table, name, "unit").array for name in names}
+        labels = labels or {"row": range(1, len(table) + 1)}
+        return effects.reset_index(drop=True).assign(**labels)[[*labels, *effects]]

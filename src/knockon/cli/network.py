@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 import knockon as ko
-from knockon.cli.options import Data, DropUnknown, FitsEffect, Models, Radius, Text, Ties
+from knockon.cli.options import UNIT, Data, DropUnknown, FitsEffect, Models, Radius, Text, Ties
+from knockon.cli.values import is_name, split
 from knockon.errors import require_choice
 
 Policies = Annotated[Text, Option(help="Chances of treatment, or columns of them, with commas.")]
@@ -18,8 +19,8 @@ class NetworkCommand(FitsEffect, Models, Ties):
     """Estimate direct and spillover effects from a table of units and their ties."""
 
     data: Data
-    edges: Annotated[Path, Option(help="The ties: an edge list, or columns friend1, friend2, ...")]
-    unit: Annotated[str, Option(help="The column of ids.")] = field()
+    edges: Annotated[Path, Option(help="The ties: an edge list, a survey, a matrix or a graph.")]
+    unit: Annotated[str, Option(help=UNIT)] = field()
     policy: Policies = None
     baseline: Policies = None
     exposure: Annotated[
@@ -48,7 +49,8 @@ class NetworkCommand(FitsEffect, Models, Ties):
         )
         own = "policy baseline exposure radius spillover_from contagion extrapolate drop_unknown"
         settings = self.roles | self.models | self.given(own) | {"variance": self._variance()}
-        table = self.read_units(self.data, self.spillover_from, *self.model_columns)
+        policies = [p for p in split(f"{self.policy or ''},{self.baseline or ''}") if is_name(p)]
+        table = self.read_units(self.data, self.spillover_from, *policies, *self.model_columns)
         network = self.read_ties(self.edges)
         if self.estimator == "auto-g":
             fit = self.call(ko.auto_g, table, network, **settings)

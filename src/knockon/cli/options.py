@@ -1,7 +1,9 @@
 """The options that commands share, each declared once. A command is a class that inherits them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, dataclass_transform
@@ -10,14 +12,15 @@ from typer import Argument, Option
 
 import knockon as ko
 from knockon.cli import values
-from knockon.cli.output import OutputFormat, emit, tell
-from knockon.errors import OptionError
+from knockon.cli.output import OutputFormat, print_results, tell
+from knockon.errors import KnockonError, OptionError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Data = Annotated[Path, Argument(help="The table: CSV, TSV, Excel, Parquet or Stata.")]
+Data = Annotated[Path, Argument(help="The table: text, Excel, Parquet, Stata, SPSS, SAS or R.")]
 Text = str | None
+UNIT = "The column of ids, or several that make one: village,id."
 _MODEL = "auto, linear, forest, columns with commas between, or a formula with ~."
 
 
@@ -36,6 +39,32 @@ class Command(_Declared):
 
     def run(self) -> None:
         raise NotImplementedError
+
+    @cached_property
+    def failures(self) -> list[str]:
+        """Files that could not be written, which end the run once its results are printed."""
+        return []
+
+    @contextmanager
+    def saving(self, path: Path, detail: str = "") -> Iterator[None]:
+        try:
+            yield
+        except KnockonError as error:
+            self.failures.append(str(error))
+        else:
+            tell(f"Wrote {path}{detail}")
+
+    def write(self, table: "pd.DataFrame", path: Path, detail: str = "") -> None:
+        with self.saving(path, detail):
+            ko.write_table(table, path)
+
+    @contextmanager
+    def own_encoding(self, file: str) -> Iterator[str]:
+        """The encoding of a second file. Messages about that file name its own option."""
+        try:
+            yield getattr(self, f"{file}_encoding") or self.encoding
+        except KnockonError as error:
+            raise type(error)(str(error).replace("`encoding`", f"`{file}_encoding`")) from None
 
     def given(self, names: str) -> dict[str, Any]:
         """Those of these options that are not at their defaults, as the library takes them."""
@@ -61,6 +90,7 @@ class Reports(Command):
     decimal: Annotated[Text, Option(help="The decimal mark, . or , if a file leaves it open.")] = (
         None
     )
+    labels: Annotated[bool, Option(help="Use value labels in place of their codes.")] = True
     level: Annotated[float, Option(help="The level of the intervals.")] = 0.95
     n_jobs: Annotated[int | None, Option(help="Threads to use; by default every core.")] = None
     report: Annotated[Path | None, Option(help="Also write an HTML report to this file.")] = None
@@ -69,24 +99,30 @@ class Reports(Command):
         self, inputs: Iterable[Path | None], table: Path | None, *others: Any
     ) -> None:
         """Refuse, before any work, a report, table or other file that could not be written."""
-        from knockon.data.replacing import check_outputs
+        from knockon.data.replacing import check_outputs, page_path
         from knockon.files import table_writer
 
         check_outputs([self.report, table, *others], inputs)
         if table is not None:
             table_writer(table)
+        if self.report is not None:
+            page_path(self.report)
 
-    def read(self, path: Path, columns: Iterable[Text], ids: Iterable[Text]) -> "pd.DataFrame":
+    def read(
+        self, path: Path, columns: Iterable[Text], ids: Iterable[Text], **options: Any
+    ) -> "pd.DataFrame":
         named, text = [*filter(None, columns)], [*filter(None, ids)]
-        reading = self.given("sheet encoding decimal")
-        return ko.read_table(path, columns=named, text_columns=text, **reading)
-
-    def write(self, table: "pd.DataFrame", path: Path) -> None:
-        ko.write_table(table, path)
-        tell(f"Wrote {path}")
+        options = self.given("sheet encoding decimal labels") | options
+        return ko.read_table(path, columns=named, text_columns=text, **options)
 
     def emit(self, *results: "ko.Result") -> None:
-        emit(*results, output_format=self.output_format, report=self.report)
+        """Print the results and write their report. Neither's failure costs the other."""
+        try:
+            print_results(*results, output_format=self.output_format)
+        finally:
+            if self.report is not None:
+                with self.saving(self.report):
+                    ko.report(*results, path=self.report)
 
 
 class Ties(Command):
@@ -96,19 +132,24 @@ class Ties(Command):
     target: Annotated[Text, Option(help="The column of each tie's second end, or several.")] = None
     tie_weight: Annotated[Text, Option(help="The column of tie weights.")] = None
     directed: Annotated[
-        bool, Option("--directed", help="A tie lets the target affect the source, and not back.")
-    ] = False
+        bool | None,
+        Option("--directed/--undirected", help="Directed: the target affects the source only."),
+    ] = None
     edges_sheet: Annotated[Text, Option(help="The sheet of the ties, in an Excel file.")] = None
+    edges_encoding: Annotated[Text, Option(help="The ties' encoding, if it is another.")] = None
 
     def read_ties(self, path: Path | None) -> "ko.Network | None":
         if path is None:
-            self.unused("source target tie_weight directed edges_sheet", "without `edges`")
+            own = "source target tie_weight directed edges_sheet edges_encoding"
+            self.unused(own, "without `edges`")
             return None
-        options = self.given("source target directed encoding")
-        decimal = getattr(self, "decimal", None)
-        return ko.read_network(
-            path, weight=self.tie_weight, sheet=self.edges_sheet, decimal=decimal, **options
-        )
+        options = self.given("source target directed")
+        options |= {"sheet": self.edges_sheet, "decimal": getattr(self, "decimal", None)}
+        groups = values.split(getattr(self, "unit", None))[:-1]
+        with self.own_encoding("edges") as encoding:
+            return ko.read_network(
+                path, weight=self.tie_weight, within=groups, encoding=encoding, **options
+            )
 
 
 class FitsEffect(Reports):
@@ -119,7 +160,7 @@ class FitsEffect(Reports):
     covariates: Annotated[str, Option(help="Columns to adjust for, with commas; '' for none.")]
     categorical: Annotated[str, Option(help="Covariates whose numbers are category codes.")] = ""
     treated: Annotated[Text, Option(help="The value that means treated, if not obvious.")] = None
-    unit: Annotated[Text, Option(help="The column of ids.")] = None
+    unit: Annotated[Text, Option(help=UNIT)] = None
     cluster: Annotated[Text, Option(help="A column of groups whose members may be dependent.")] = (
         None
     )
@@ -150,13 +191,17 @@ class FitsEffect(Reports):
         lists = values.split(f"{self.covariates},{self.categorical},{self.by or ''}")
         return [self.outcome, self.treatment, self.weights, self.subset, *lists]
 
-    def read_units(self, path: Path, *others: Text) -> "pd.DataFrame":
-        return self.categorised(
-            self.read(path, [*self.measured, *others], [self.unit, self.cluster])
-        )
+    def read_units(self, path: Path, *named: Text, others: bool = False) -> "pd.DataFrame":
+        ids = [*values.split(self.unit), self.cluster]
+        return self.categorised(self.read(path, [*self.measured, *named], ids, others=others))
 
     def categorised(self, table: "pd.DataFrame") -> "pd.DataFrame":
-        return table.astype(dict.fromkeys(values.split(self.categorical), "category"))
+        from knockon.data.columns import column
+
+        names = values.split(self.categorical)
+        return table.assign(
+            **{n: column(table, n, "categorical").astype("category") for n in names}
+        )
 
     def results(self, fit: "ko.WeightedEffects", *others: "ko.Result") -> list["ko.Result"]:
         """The fit, its subgroups and its balance, and any other results."""
@@ -187,6 +232,23 @@ class Designed(Command):
         design = {} if self.design is None else {"treatment_model": values.design(self.design)}
         return design | self.given("trees outcome_model treatment_model")
 
+    @property
+    def model_columns(self) -> list[str]:
+        """The columns that the design, the folds and the models name."""
+        from knockon.data.formulas import names_in
+
+        names = []
+        for option, model in self.models.items():
+            if isinstance(model, list):
+                names += model
+            elif isinstance(model, str) and option == "folds":
+                names.append(model)
+            elif isinstance(model, str) and values.is_formula(model):
+                names += names_in(model.split("~", 1)[-1])
+            elif is_dataclass(model):
+                names += [part for part in vars(model).values() if isinstance(part, str)]
+        return names
+
 
 class Models(Designed):
     """A command whose two models are cross-fitted on folds that the user may set."""
@@ -200,9 +262,11 @@ class Models(Designed):
     def models(self) -> dict[str, Any]:
         return super().models | self.given("folds repeats")
 
-    @property
-    def model_columns(self) -> list[str]:
-        return [name for model in self.models.values() if isinstance(model, list) for name in model]
+    def note_unused_trees(self, fit: "ko.Result") -> None:
+        if not any(
+            "forest" in fit.facts.get(f"{role} model", "") for role in ("outcome", "treatment")
+        ):
+            self.unused("trees", "where neither model is a forest")
 
 
 class Averages(Command):

@@ -1,12 +1,14 @@
 """Results to standard output, and notes to standard error."""
 
+import io
 import json
 import re
 import sys
 from enum import StrEnum
-from pathlib import Path
+from typing import Any
 
 import knockon as ko
+from knockon.errors import printable
 
 
 class OutputFormat(StrEnum):
@@ -15,33 +17,41 @@ class OutputFormat(StrEnum):
     json = "json"
 
 
-def emit(
-    result: "ko.Result", *companions: "ko.Result", output_format: OutputFormat, report: Path | None
+def print_results(
+    result: "ko.Result", *companions: "ko.Result", output_format: OutputFormat
 ) -> None:
-    """Print a result and write its report. In CSV, a column `result` tells several apart."""
+    """In CSV, a column `result` tells several apart."""
     results = (result, *companions)
-    if report is not None:
-        ko.report(*results, path=report)
-        tell(f"Wrote {report}")
     if output_format is OutputFormat.table:
-        print(*results, sep="\n\n\n")
+        print(*results, sep="\n\n\n", flush=True)
     elif output_format is OutputFormat.json:
         document = _as_json(result) | {"companions": [_as_json(other) for other in companions]}
-        print(json.dumps(document, indent=2, default=str, allow_nan=False))
+        print(json.dumps(document, indent=2, default=str, allow_nan=False), flush=True)
     else:
         import pandas as pd
 
-        from knockon.files import csv_text
-
         tables = [each.tidy().assign(result=each.title) for each in results]
-        print(csv_text(pd.concat(tables) if companions else result.tidy()), end="")
+        print_csv(pd.concat(tables) if companions else result.tidy())
         for note in dict.fromkeys(note for each in results for note in each.notes):
             tell(f"Note: {note}")
 
 
+def print_csv(table: Any) -> None:
+    """A terminal gets what it can show safely. A file or a pipe gets every character, as UTF-8."""
+    from knockon.files import csv_text
+
+    text = csv_text(table)
+    if sys.stdout.isatty():
+        text = printable(text, keep="\n")
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(text, end="", flush=True)
+
+
 def tell(message: str) -> None:
     # Messages quote an argument as `drop_unknown`; here it is --drop-unknown.
-    print(re.sub(r"`([a-z_]+)`", lambda m: "--" + m[1].replace("_", "-"), message), file=sys.stderr)
+    spelt = re.sub(r"`([a-z_]+)`", lambda m: "--" + m[1].replace("_", "-"), message)
+    print(printable(spelt, keep="\n"), file=sys.stderr)
 
 
 def _as_json(result: "ko.Result") -> dict[str, object]:

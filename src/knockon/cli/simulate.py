@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import knockon as ko
 from knockon.cli.options import Overwrite, Ties
-from knockon.cli.output import OutputFormat, tell
+from knockon.cli.output import OutputFormat, print_csv
 from knockon.errors import OptionError
 
 
@@ -29,13 +29,15 @@ class SimulateCommand(Ties):
 
     def run(self) -> None:
         from knockon.data.replacing import check_outputs
-        from knockon.files import csv_text
 
-        name, paths = repr(str(self.folder)), [self.folder / "units.csv", self.folder / "ties.csv"]
+        folder = self.folder.expanduser()
+        name, paths = repr(str(self.folder)), [folder / "units.csv", folder / "ties.csv"]
         if not self.overwrite and any(path.exists() for path in paths):
             raise OptionError(
                 f"{name} already has units.csv or ties.csv. Name another, or set `overwrite`."
             )
+        if folder.exists():
+            check_outputs(paths, [self.edges])
         if self.edges is not None:
             self.unused("n ties max_degree", "with `edges`")
         settings = self.given("n ties process outcome contagion shared_shock policy baseline seed")
@@ -43,17 +45,15 @@ class SimulateCommand(Ties):
         simulation = ko.simulate(network, max_degree=self.max_degree or None, **settings)
         truth = simulation.truth.reset_index()
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise OptionError(f"Cannot make the folder {name}: {error.strerror}.") from None
-        check_outputs(paths, [self.edges])
         for table, path in zip([simulation.units, simulation.edges], paths, strict=True):
-            ko.write_table(table, path)
-            tell(f"Wrote {path}")
+            self.write(table, path)
         if self.output_format is OutputFormat.csv:
-            print(csv_text(truth), end="")
+            print_csv(truth)
         elif self.output_format is OutputFormat.json:
-            print(truth.to_json(orient="records", indent=2))
+            print(truth.to_json(orient="records", indent=2), flush=True)
         else:
             print(f"True effects of policy {self.policy:g} against {self.baseline:g}")
-            print(truth.to_string(index=False, float_format="{:.3f}".format))
+            print(truth.to_string(index=False, float_format="{:.3f}".format), flush=True)

@@ -23,6 +23,14 @@ def split(text: str | None) -> list[str]:
     return [item.strip() for item in (text or "").split(",") if item.strip()]
 
 
+def is_name(text: str) -> bool:
+    return isinstance(_number_or_text(text), str)
+
+
+def is_formula(text: str) -> bool:
+    return any(symbol in text for symbol in "~+*:(")
+
+
 def design(text: str) -> Any:
     kind, _, detail = text.partition(":")
     if kind == "bernoulli" and detail:
@@ -35,7 +43,7 @@ def design(text: str) -> Any:
 
 
 def _model(text: str) -> Any:
-    named = text in ("auto", "linear", "forest") or any(symbol in text for symbol in "~+*:(")
+    named = text in ("auto", "linear", "forest") or is_formula(text)
     return text if named else split(text)
 
 
@@ -83,5 +91,6 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["folds", "bandwidth"], _count_or_text),
     **dict.fromkeys(["start", "end", "pre_end"], _moment),
     "exposure": _exposure,
+    "unit": lambda text: _one_or_many(split(text)),
     "seasons": lambda text: [_season(item) for item in split(text)],
 }

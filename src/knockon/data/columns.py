@@ -5,11 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from knockon.arrays import Floats, Ints
+from knockon.data.kinds import from_arrow, plain
 from knockon.errors import DataError, OptionError, listing, suggestion
 
 Table: TypeAlias = Any  # a pandas, polars or Arrow table
+Names: TypeAlias = str | Iterable[str]  # one column, or several
 
 _YES = frozenset({"1", "yes", "y", "true", "t", "treated", "treatment", "exposed"})
 _NO = frozenset({"0", "no", "n", "false", "f", "control", "untreated", "placebo", "unexposed"})
@@ -17,20 +20,44 @@ _NO = frozenset({"0", "no", "n", "false", "f", "control", "untreated", "placebo"
 
 def as_frame(data: Table, what: str = "table") -> pd.DataFrame:
     """The table as pandas, refusing an empty one. The caller must not change it."""
+    frame = to_pandas(data, what)
+    if len(frame) == 0:
+        raise DataError(f"The {what} has no rows.")
+    return frame
+
+
+def to_pandas(data: Table, what: str = "table") -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         import narwhals
 
         try:
-            wrapped = narwhals.from_native(data)
+            wrapped = narwhals.from_native(data).lazy()
         except TypeError:
             raise DataError(
                 f"The {what} must be a pandas, polars or Arrow table, not a "
                 f"{type(data).__name__}. Read a file with ko.read_table."
             ) from None
-        data = wrapped.lazy().collect().to_pandas()
-    if len(data) == 0:
-        raise DataError(f"The {what} has no rows.")
+        table = with_saved_index(
+            data if isinstance(data, pa.Table) else wrapped.collect().to_arrow()
+        )
+        columns = dict(enumerate(map(from_arrow, table.columns)))
+        return pd.DataFrame(columns, copy=False).set_axis(table.column_names, axis="columns")
     return data
+
+
+def with_saved_index(table: pa.Table) -> pa.Table:
+    """A table that pandas wrote, with its named index as a column and without its row numbers."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict):  # evenly spaced, so saved as a range
+            steps = range(index["start"], index["stop"], index["step"])
+            if index["name"] and index["name"] not in table.column_names:
+                # After a filter, the range no longer says which row is which.
+                fits = len(steps) == len(table)
+                table = table.add_column(0, str(index["name"]), pa.array(steps)) if fits else table
+        elif index.startswith("__index_level_") and index in table.column_names:
+            numbered = pa.types.is_integer(table[index].type)
+            table = table.drop_columns(index) if numbered else table
+    return table
 
 
 def private_copy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -38,11 +65,11 @@ def private_copy(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.copy(deep=int(pd.__version__.split(".")[0]) < 3)
 
 
-def as_names(names: str | Iterable[str] | None) -> list[str]:
+def as_names(names: Names | None) -> list[str]:
     """One name or several, as a list without repeats."""
     if names is None:
         return []
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    return [names] if isinstance(names, str | int | np.integer) else list(dict.fromkeys(names))
 
 
 def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
@@ -50,15 +77,17 @@ def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
     if not pd.api.types.is_scalar(name):
         raise OptionError(f"{role} must be the name of a column, not a {type(name).__name__}.")
     if name not in frame.columns:
-        if name in frame.index.names:
-            return pd.Series(frame.index.get_level_values(name), frame.index, name=name)
+        if name is not None and name in frame.index.names:
+            return plain(pd.Series(frame.index.get_level_values(name), frame.index, name=name))
         raise DataError(
             f"There is no column {name!r} ({role}) in the table. {suggestion(name, frame.columns)}"
         )
     values = frame[name]
     if isinstance(values, pd.DataFrame):
         raise DataError(f"{values.shape[1]} columns are named {name!r}. Rename all but one.")
-    return values
+    if values.dtype == object and not all(map(pd.api.types.is_hashable, values[:1000])):
+        raise DataError(f"Column {name!r} ({role}) holds lists or records, not single values.")
+    return plain(values)
 
 
 def for_rows(index: pd.Index, given: Any, role: str) -> pd.Series:
@@ -71,7 +100,7 @@ def for_rows(index: pd.Index, given: Any, role: str) -> pd.Series:
         if not (given.index.is_unique and index.is_unique and index.isin(given.index).all()):
             raise OptionError(f"{role} is a Series whose index is not the table's. Align them.")
         given = given.reindex(index)
-    return given.rename(role) if given.name is None else given
+    return plain(given.rename(role) if given.name is None else given)
 
 
 def is_binary(values: Floats) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import column, numbers
+from knockon.data.kinds import Kind, days, kind_of, level_text
 from knockon.errors import DataError, LimitError, listing
 
 MAX_LEVELS = 5_000
@@ -44,6 +44,13 @@ class Coding:
     centre: float = 0.0
     scale: float = 1.0
     has_missing: bool = False
+    is_date: bool = False  # then its numbers are days since 1970
+
+    @property
+    def kind(self) -> Kind:
+        if self.levels is not None:
+            return Kind.CATEGORY
+        return Kind.DATE if self.is_date else Kind.AMOUNT
 
     def expand(self, values: Floats, all_levels: bool, scaled: bool) -> dict[str, Floats]:
         missing = np.isnan(values)
@@ -73,9 +80,11 @@ class Covariates:
         codings = []
         for position, name in enumerate(names):
             series = column(frame, name, "covariate")
-            levels = _levels(series)
+            kind = kind_of(series)
+            levels = _levels(series) if kind is Kind.CATEGORY else None
             values[:, position] = _encode(series, levels)
-            codings.append(_learn_coding(name, levels, values[:, position]))
+            coding = _learn_coding(name, levels, values[:, position])
+            codings.append(replace(coding, is_date=kind is Kind.DATE))
         return cls(tuple(codings), values)
 
     def like(self, frame: pd.DataFrame) -> "Covariates":
@@ -150,26 +159,13 @@ def _learn_coding(name: str, levels: tuple[str, ...] | None, values: Floats) -> 
     return Coding(name, None, centre, centre, scale, has_missing)
 
 
-def _levels(series: pd.Series) -> tuple[str, ...] | None:
-    if pd.api.types.is_numeric_dtype(series) or series.dtype.kind in "Mm":
-        return None
-    distinct = pd.Series(series.dropna().unique()).astype(object)
-    if not isinstance(series.dtype, pd.CategoricalDtype):
-        is_number = pd.to_numeric(distinct, errors="coerce").notna()
-        is_code = distinct.astype(str).str.match(r"0\d")
-        if is_number.all() and not is_code.any():
-            return None
-        if is_number.sum() > 10 and is_number.mean() > 0.8 and not is_code.any():
-            raise DataError(
-                f"Covariate {series.name!r} mixes numbers with {listing(distinct[~is_number])}. "
-                "Correct those cells or empty them, or make the column categorical."
-            )
-    levels = tuple(sorted({_label(value) for value in distinct}))
+def _levels(series: pd.Series) -> tuple[str, ...]:
+    levels = tuple(sorted(set(map(level_text, series.dropna().unique()))))
     if len(levels) > MAX_LEVELS or len(levels) > max(50, 0.9 * len(series)):
         raise LimitError(
             f"Covariate {series.name!r} has {len(levels):,} different values in {len(series):,} "
             f"rows, such as {listing(levels, 3)}. A category may have up to {MAX_LEVELS:,} levels, "
-            "shared between rows. Leave out ids and free text, and turn dates into numbers."
+            "shared between rows. Leave out ids and free text, and turn amounts into numbers."
         )
     return levels
 
@@ -178,15 +174,15 @@ def _encode(series: pd.Series, levels: tuple[str, ...] | None) -> Floats:
     if levels is not None:
         codes, distinct = pd.factorize(series)
         position = {level: code for code, level in enumerate(levels)}
-        return np.array([*(position.get(_label(v), np.nan) for v in distinct), np.nan])[codes]
-    if series.dtype.kind == "M":
-        # Arrow casts every kind of date, and stays clear of nanoseconds, which end in 2262.
-        instants = np.asarray(pa.array(series).cast(pa.timestamp("us"), safe=False))
-        return (instants - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return np.array([*(position.get(level_text(v), np.nan) for v in distinct), np.nan])[codes]
+    if _holds_dates(series):
+        return days(series)
     if series.dtype.kind == "m":
         series = series / pd.Timedelta(days=1)
     return numbers(series, "covariate")
 
 
-def _label(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+def _holds_dates(series: pd.Series) -> bool:
+    """Where an amount is expected, numbers in text are read as such."""
+    numeric = series.dtype.kind == "O" and pd.to_numeric(series.astype(str), "coerce").count()
+    return not numeric and kind_of(series) is Kind.DATE

@@ -21,10 +21,13 @@ _CLOCK = re.compile(
 )
 _FILLER = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bof\b")
 _NUMBERS = re.compile(r"(\d{1,2})([-/. ])\s*(\d{1,2})\2\s*(\d\d|\d{4})\.?")
+_ASK_ORDER = "Say which with `date_order`, or write"
 _PIVOT = 50  # two-digit years run from 1950 to 2049
 
 
-def parse_dates(values: pd.Series, name: str, order: str | None = None) -> pd.Series:
+def parse_dates(
+    values: pd.Series, name: str, order: str | None = None, remedy: str = _ASK_ORDER
+) -> pd.Series:
     """The values as timestamps, with NaT for missing ones. `name` is the column's, for messages.
 
     A month, quarter or week stands for its first day. `order` settles dates such as 01/02/2024
@@ -37,8 +40,18 @@ def parse_dates(values: pd.Series, name: str, order: str | None = None) -> pd.Se
     if isinstance(values.dtype, np.dtype | pd.DatetimeTZDtype) and values.dtype.kind == "M":
         return values
     codes, texts = _distinct_texts(values)
-    stamps = _parse_texts(texts, name, order or _settle_order(texts, name))
+    stamps = _parse_texts(texts, name, order or _settle_order(texts, name, remedy))
     return pd.Series(stamps.array.take(codes, allow_fill=True), values.index, name=values.name)
+
+
+def is_date(text: str) -> bool:
+    """Whether the text is a date in some order. A number, such as 2024 or 2024.1, is not."""
+    if re.fullmatch(r"[-+]?\d*[.,]?\d*", text):
+        return False
+    written = _split(" ".join(text.split()))[0]
+    # Codes such as W12, Q1-07 and 10-11-12 are common, so a year must be plain to see.
+    dated = re.search(r"(?<!\d)(1[6-9]|20)\d\d(?!\d)|^\d\d?/\d\d?/\d\d$|[a-z]{3}[ -]\d\d$", written)
+    return bool(dated and _readings(written))
 
 
 def date_order_of(values: pd.Series, name: str) -> str | None:
@@ -134,7 +147,7 @@ def _month(word: str) -> int:
     return [len(word) >= 3 and month.startswith(word) for month in _MONTHS].index(True) + 1
 
 
-def _settle_order(texts: list[str], name: str) -> str | None:
+def _settle_order(texts: list[str], name: str, remedy: str = _ASK_ORDER) -> str | None:
     """The one order of day, month and year that suits every date written as three numbers."""
     readings: dict[str, dict[str, date]] = {}
     for text in texts:
@@ -157,8 +170,7 @@ def _settle_order(texts: list[str], name: str) -> str | None:
         if len(meanings) > 1:
             choices = " or ".join(f"{d.day} {d:%B %Y} ({order})" for d, order in meanings.items())
             raise DataError(
-                f"{name!r} has {text!r}, which could be {choices}. Say which with `date_order`, "
-                "or write dates like 2024-01-31."
+                f"{name!r} has {text!r}, which could be {choices}. {remedy} dates like 2024-01-31."
             )
     return orders[0]
 
@@ -169,6 +181,6 @@ def _readings(text: str) -> dict[str, date]:
     for order in DATE_ORDERS if "-" in text else DATE_ORDERS[:2]:
         try:
             days[order] = _calendar_day(text, order)
-        except ValueError:
+        except (ValueError, OverflowError):
             continue
     return days

@@ -1,7 +1,8 @@
 """Model formulas, through formulaic, with missing values filled and flagged as elsewhere."""
 
+import ast
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +10,45 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats
-from knockon.data.covariates import MISSING, Covariates, Features, centre_and_scale
+from knockon.data.columns import column
+from knockon.data.covariates import MISSING, Coding, Covariates, Features, centre_and_scale
+from knockon.data.kinds import level_text
 from knockon.errors import DataError, OptionError, listing, suggestion
 
-_NAME = re.compile(r"`([^`]+)`|([^\W\d][\w.]*)")
+NEIGHBOUR_CALL = re.compile(r"(?<![`\w])neighbou?r_(sum|mean)\(")
 _LONE_DOT = re.compile(r"(?<![^\s+*:(-])\.(?![\w.])")
 
 
 def names_in(formula: str) -> list[str]:
-    return list(dict.fromkeys(quoted or bare for quoted, bare in _NAME.findall(formula)))
+    """The variables of a right-hand side: not its functions, their keywords or quoted text."""
+    from formulaic import Formula as Parsed, SimpleFormula
+    from formulaic.errors import FormulaicError
+
+    if _LONE_DOT.search(re.sub("`[^`]*`|'[^']*'|\"[^\"]*\"", "name", formula)):
+        raise OptionError(
+            "A formula cannot use '.' for every column. Name the columns, or use 'linear' for "
+            "all of the covariates."
+        )
+    try:
+        # What neighbours are summed over is itself a formula, and need not be Python.
+        terms = Parsed(NEIGHBOUR_CALL.sub("(", formula), _ordering="none")
+        if isinstance(terms, SimpleFormula):
+            return list(dict.fromkeys(name for term in terms for name in _variables(term)))
+    except (FormulaicError, SyntaxError) as error:
+        raise _unusable(formula, error) from None
+    raise OptionError(
+        f"The formula {formula!r} has several parts. For fixed effects, write + C(column)."
+    )
+
+
+def require_left_side(model: object, role: str, name: object) -> None:
+    """A model's target is the column that has the role. A formula may repeat it, but no more."""
+    left = model.partition("~")[0].strip() if isinstance(model, str) and "~" in model else ""
+    if left and left not in (str(name), f"`{name}`", f"Q({name!r})", f'Q("{name}")'):
+        raise OptionError(
+            f"`{role}_model` has {left!r} left of its ~, but the {role} is {name!r}. Start the "
+            f"formula with ~. To transform the {role}, make that a column and name it as `{role}`."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +59,7 @@ class Formula:
     covariates: Covariates  # the table's columns that it uses
     centres: Floats
     scales: Floats
+    _originals: Mapping[str, Any]  # how each category or truth value gets back its own values
     _spec: Any
     _functions: Mapping[str, Callable[..., Any]]
 
@@ -46,42 +78,33 @@ class Formula:
         `extra` holds variables that are not in the table, or that replace its columns.
         """
         from formulaic import model_matrix
-        from formulaic.errors import FormulaicError
 
         extra, functions = extra or {}, functions or {}
-        if _LONE_DOT.search(re.sub("`[^`]*`", "name", text)):
-            raise OptionError(
-                "A formula cannot use '.' for every column. Name the columns, or use 'linear' for "
-                "all of the covariates."
-            )
         used = [name for name in names_in(text) if name not in extra]
         if misused := [name for name in used if name in forbidden]:
             raise OptionError(f"The formula {text!r} cannot use {listing(misused)} as a covariate.")
         covariates = Covariates.from_frame(frame, [name for name in used if name in frame.columns])
+        originals = {c.name: _original(c, column(frame, c.name, "")) for c in covariates.codings}
+        table = _filled(covariates, originals).assign(**extra)
         try:
             with np.errstate(all="ignore"):
-                matrix = model_matrix(
-                    text, filled(covariates).assign(**extra), context=functions, na_action="ignore"
-                )
-        except (FormulaicError, SyntaxError) as error:
-            raise OptionError(_explain(text, error, frame, [*extra, *functions])) from None
-        if not isinstance(matrix, pd.DataFrame):
-            raise OptionError(
-                f"The formula {text!r} has several parts. For fixed effects, write + C(column)."
-            )
-        columns = _columns(matrix, covariates)
+                matrix = model_matrix(text, table, context=functions, na_action="ignore")
+            columns = _columns(matrix, covariates)
+        except Exception as error:  # a formula is the user's own Python
+            raise _explain(text, error, [*frame.columns, *extra, *functions]) from None
         if broken := [name for name, values in columns.items() if not np.isfinite(values).all()]:
             raise DataError(
                 f"The formula's {listing(broken)} is undefined or infinite in some rows, as the "
                 "logarithm of zero is. Change that term."
             )
         centres, scales = np.reshape([centre_and_scale(v) for v in columns.values()], (-1, 2)).T
-        formula = cls(tuple(columns), covariates, centres, scales, matrix.model_spec, functions)
+        spec = matrix.model_spec
+        formula = cls(tuple(columns), covariates, centres, scales, originals, spec, functions)
         return formula, formula._scaled(columns, len(frame))
 
     def features(self, covariates: Covariates, extra: Mapping[str, Floats]) -> Features:
         """The same columns, at other values of the variables."""
-        table = filled(covariates).assign(**extra)
+        table = _filled(covariates, self._originals).assign(**extra)
         matrix = self._spec.get_model_matrix(table, context=self._functions)
         return self._scaled(_columns(matrix, covariates), len(table))
 
@@ -89,7 +112,7 @@ class Formula:
         """Which columns depend on any of these variables."""
         flagged: set[str] = set()
         for term, positions in self._spec.term_indices.items():
-            if any(name in variables for f in term.factors for name in [f.expr, *names_in(f.expr)]):
+            if any(name in variables for name in _variables(term)):
                 flagged.update(self._spec.column_names[position] for position in positions)
         return np.array([name in flagged for name in self.names], dtype=bool)
 
@@ -98,34 +121,69 @@ class Formula:
         return Features(stacked.names, (stacked.values - self.centres) / self.scales)
 
 
-def filled(covariates: Covariates) -> pd.DataFrame:
-    """The covariates in the user's units, with means and a level of their own for the missing."""
+def _variables(term: Any) -> Iterator[str]:
+    """formulaic's `required_variables` misses the x of (x + 1).abs(), and cuts a.b down to a."""
+    from formulaic.utils.code import sanitize_variable_names
+
+    for factor in term.factors:
+        if factor.eval_method.value == "lookup":
+            yield factor.expr
+        elif factor.eval_method.value == "python":
+            quoted: dict[str, str] = {}
+            nodes = list(ast.walk(ast.parse(sanitize_variable_names(factor.expr, {}, quoted))))
+            called = [node.func for node in nodes if isinstance(node, ast.Call)]
+            for node in nodes:
+                match node:
+                    case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+                        yield name
+                    case ast.Name(name) if node not in called:
+                        yield quoted.get(name, name)
+
+
+def _original(coding: Coding, values: pd.Series) -> Any:
+    """A category's own values by code, with missing last; or else the type of its numbers."""
+    if coding.levels is None:
+        return bool if pd.api.types.is_bool_dtype(values) and not coding.has_missing else float
+    distinct = {level_text(v): v.strip() if isinstance(v, str) else v for v in values.unique()}
+    levels = [*(distinct[level] for level in coding.levels), *[MISSING] * coding.has_missing]
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
+        in_order = (distinct.get(level_text(value)) for value in values.cat.categories)
+        ranked = [*[MISSING] * coding.has_missing, *(v for v in in_order if v is not None)]
+        return pd.Categorical(levels, list(dict.fromkeys(ranked)), ordered=True)
+    return pd.Categorical(levels, levels)
+
+
+def _filled(covariates: Covariates, originals: Mapping[str, Any]) -> pd.DataFrame:
+    """The covariates as the table has them, with means and a level of their own for the missing."""
     table = {}
     for coding, values in zip(covariates.codings, covariates.values.T, strict=True):
+        original = originals[coding.name]
         if coding.levels is None:
-            table[coding.name] = np.where(np.isnan(values), coding.fill, values)
+            table[coding.name] = np.where(np.isnan(values), coding.fill, values).astype(original)
         else:
-            codes = np.nan_to_num(values, nan=len(coding.levels)).astype(np.int64)
-            levels = [*coding.levels, *[MISSING] * coding.has_missing]
-            table[coding.name] = pd.Categorical.from_codes(codes, levels)
+            table[coding.name] = original[np.nan_to_num(values, nan=len(coding.levels)).astype(int)]
     return pd.DataFrame(table, index=pd.RangeIndex(len(covariates.values)))
 
 
 def _columns(matrix: pd.DataFrame, covariates: Covariates) -> dict[str, Floats]:
     columns = {name: v.to_numpy(dtype=float) for name, v in matrix.items() if name != "Intercept"}
     for coding, values in zip(covariates.codings, covariates.values.T, strict=True):
-        if coding.has_missing and coding.levels is None:
+        has_level = any(MISSING in name and coding.name in name for name in matrix)
+        if coding.has_missing and not has_level:
             columns[f"{coding.name}: {MISSING}"] = np.isnan(values).astype(float)
     return columns
 
 
-def _explain(text: str, error: Exception, frame: pd.DataFrame, others: list[str]) -> str:
+def _explain(text: str, error: Exception, known: list[str]) -> OptionError:
     from formulaic.transforms import TRANSFORMS
 
-    known = [*frame.columns, *others]
     for name in names_in(text):
-        if name not in known and name.split(".")[0] not in TRANSFORMS and name in str(error):
-            return (
-                f"The formula {text!r} uses {name!r}, which is unknown. {suggestion(name, known)}"
-            )
-    return f"Cannot use the formula {text!r}: {str(error).splitlines()[0]}"
+        if name not in known and name not in TRANSFORMS and name in str(error):
+            hint = suggestion(name, known)
+            return OptionError(f"The formula {text!r} uses {name!r}, which is unknown. {hint}")
+    return _unusable(text, error)
+
+
+def _unusable(text: str, error: Exception) -> OptionError:
+    first_line = str(error).partition("\n")[0]
+    return OptionError(f"Cannot use the formula {text!r}: {first_line}")

@@ -10,12 +10,12 @@ import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data import columns
-from knockon.data.columns import Table, column
+from knockon.data.columns import Names, Table, column
 from knockon.data.covariates import Covariates
-from knockon.data.ids import locate, unique_ids
+from knockon.data.ids import factorize_ids, locate, unique_ids, with_ids
 from knockon.data.network import Network, as_network
 from knockon.data.panel import Panel
-from knockon.data.roles import refuse_cluster_codes, require_separate_roles
+from knockon.data.roles import refuse_cluster_codes, refuse_groups_as_ties, require_separate_roles
 from knockon.errors import DataError, LimitError, OptionError, listing
 
 MAX_ROWS = 50_000_000
@@ -54,7 +54,7 @@ class Sample:
         treatment: str,
         covariates: str | Iterable[str],
         treated: object = None,
-        unit: str | None = None,
+        unit: Names | None = None,
         cluster: str | None = None,
         weights: str | None = None,
         subset: Subset | None = None,
@@ -65,6 +65,7 @@ class Sample:
             raise LimitError(f"The table has {len(frame):,} rows, and the limit is {MAX_ROWS:,}.")
         names = columns.as_names(covariates)
         require_separate_roles(outcome, treatment, names, unit)
+        frame, key = (frame, None) if unit is None else with_ids(frame, unit)
         sample = cls(
             frame=columns.private_copy(frame),
             outcome_name=outcome,
@@ -75,7 +76,7 @@ class Sample:
             weights=_weights(frame, weights),
             subset=np.ones(len(frame), dtype=bool),
             clusters=None if cluster is None else _clusters(column(frame, cluster, "cluster")),
-            ids=None if unit is None else unique_ids(column(frame, unit, "unit")),
+            ids=None if key is None else unique_ids(column(frame, key, "unit")),
             cluster_name=cluster,
         )
         refuse_cluster_codes(sample.covariates, cluster)
@@ -99,6 +100,8 @@ class Sample:
             raise OptionError("With a long table, `subset` must name a column of yes and no.")
         names, outcome = columns.as_names, roles["outcome"]
         roles["covariates"] = names(roles["covariates"])
+        require_separate_roles(outcome, roles["treatment"], roles["covariates"], roles["unit"])
+        data, roles["unit"] = with_ids(columns.as_frame(data), roles["unit"])
         panel = Panel.from_table(
             data,
             **{role: roles[role] for role in ("outcome", "treatment", "unit")},
@@ -175,7 +178,9 @@ class Sample:
         """The user's network over exactly these units."""
         if self.ids is None:
             raise OptionError("A network needs `unit`, the column that holds each row's node id.")
-        return as_network(ties).aligned(self.ids, drop_unknown=drop_unknown)
+        network = as_network(ties)
+        refuse_groups_as_ties(self.frame, network.ends, self.unit_name, self.cluster_name)
+        return network.aligned(self.ids, drop_unknown=drop_unknown)
 
     def sorted_by_id(self) -> "Sample":
         if self.ids is None or self.ids.is_monotonic_increasing:
@@ -259,7 +264,8 @@ def _weights(frame: pd.DataFrame, name: str | None) -> Floats:
 
 
 def _clusters(series: pd.Series) -> Ints:
-    codes, labels = columns.group_codes(series, "cluster")
+    codes, labels = factorize_ids(series)
+    columns.require_complete(series.mask(codes < 0), "cluster")
     if len(labels) < 2:
         raise DataError(f"Column {series.name!r} (cluster) has one value. Two or more are needed.")
     return codes

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from knockon.data.columns import Table, as_frame, as_names, column
+from knockon.data.columns import Names, Table, as_frame, as_names, column
+from knockon.data.ids import joined_name
 from knockon.data.sample import ROLES, Sample, Subset
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.experiment.analysis.contact import MOST_STEPS
-from knockon.experiment.analysis.known import as_stratified, id_column, require_no_hidden_clusters
+from knockon.experiment.analysis.known import as_stratified, default_unit, require_no_hidden_clusters
 from knockon.experiment.analysis.metric import read_denominator
 from knockon.experiment.analysis.permutation import MOST_DRAWS, spillover_p_value
 from knockon.experiment.analysis.scorer import ClusterScorer
@@ -38,7 +39,7 @@ def causal_clustering(
     correlation: float | None = None,
     pre_outcome: Any = None,
     data: Table = None,
-    unit: str | None = None,
+    unit: Names | None = None,
     susceptibility: Any = None,
     radius: int = 1,
     feedback: float = 0.0,
@@ -67,7 +68,7 @@ def causal_clustering(
         correlation: With `outcome_sd`, the correlation within a cluster. By default 1, the worst.
         pre_outcome: Each unit's earlier outcome, from which each clustering's variance is found.
         data: A table with a row for each unit.
-        unit: The column of ids in `data`.
+        unit: The column of ids in `data`, or several that make an id together.
         susceptibility: How much spillover each unit takes, relative to the others.
         radius: How many steps spillover reaches, 1 or 2.
         feedback: If outcomes affect one another, the share of spillover that each step passes on.
@@ -98,6 +99,7 @@ def causal_clustering(
 
     by_id = {"pre_outcome": pre_outcome, "susceptibility": susceptibility, "clusters": clusters}
     units, networks = inputs.gather(network, data, unit, by_id, drop_unknown)
+    several = len(as_names(unit)) > 1
     if solver == "sdp":
         relaxation.require_small(len(units.ids))
     rivals = {
@@ -130,7 +132,8 @@ def causal_clustering(
         flip_spillover=found.flip,
         lower_bound=found.lower_bound,
         _units=replace(units, frame=None),
-        _unit_name=unit or "unit",
+        _unit_name=joined_name(unit or "unit"),
+        _id_parts=units.frame[as_names(unit)] if units.frame is not None and several else None,
         _criterion=criterion,
         _chosen=found.chosen,
         _cluster_names=found.names,
@@ -152,7 +155,7 @@ def cluster_effect(
     pre_outcome: str | None = None,
     denominator: str | None = None,
     network: Any = None,
-    unit: str | None = None,
+    unit: Names | None = None,
     spillover: float | None = None,
     radius: int = 1,
     steps: int = 2,
@@ -211,7 +214,7 @@ def cluster_effect(
     if bound and network is None:
         raise OptionError("`spillover` needs the network too, to count the ties between the arms.")
     data, covariates = as_frame(data), as_names([*as_names(covariates), *as_names(pre_outcome)])
-    unit = unit if network is None else unit or id_column(data)
+    unit = unit if network is None else unit or default_unit(data)
     named, cluster = cluster is not None, cluster or "cluster"
     if not named and cluster not in data.columns:
         column(data, treatment, "treatment")

@@ -35,6 +35,7 @@ class ClusterDesign(Result, Design):
     lower_bound: float | None  # no clustering's objective is below this; from the sdp solver
     _units: inputs.Units
     _unit_name: str
+    _id_parts: pd.DataFrame | None = None  # the columns of an id that has several
     _criterion: Criterion
     _chosen: Candidate
     _cluster_names: pd.Index | None
@@ -134,12 +135,13 @@ class ClusterDesign(Result, Design):
             >>> assignment = design.assign(seed=1)
         """
         require_count("seed", seed, least=0)
-        if self._unit_name in ("cluster", STRATUM, "treatment", EXPECTED_SPILLOVER):
-            raise OptionError(f"The assignment has its own {self._unit_name!r}. Rename the ids.")
+        ids = self.labels.index.to_frame() if self._id_parts is None else self._id_parts
+        for name in ids.columns.intersection(["cluster", STRATUM, "treatment", EXPECTED_SPILLOVER]):
+            raise OptionError(f"The assignment has its own {name!r}. Rename the ids.")
         codes, blocks = self._chosen.labels, self._blocks(share, stratify)
         # The extra entry keeps this stream apart from a simulation that uses the same seed.
         treatment = blocks.draw(np.random.default_rng([seed, len(codes)]))[codes].astype(np.int64)
-        table = self.labels.reset_index()
+        table = ids.reset_index(drop=True).assign(cluster=self.labels.array)
         table[STRATUM], table["treatment"] = blocks.strata[codes], treatment
         if self._spillover_stated:
             leak = self._criterion.objective.leak(treatment)

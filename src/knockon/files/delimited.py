@@ -1,33 +1,39 @@
 """Delimited text as a grid: which separator it uses, and where its table starts."""
 
 import csv
-import gzip
 import io
+import mmap
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from knockon.errors import DataError, OptionError
-from knockon.files.grid import Cells, Grid, Rows, columns_of, note, trimmed
+from knockon.errors import DataError, LimitError, OptionError, note
+from knockon.files.grid import Cells, Grid, Rows, columns_of, trimmed
 from knockon.files.header import HEAD_ROWS, first_row, is_comment, is_number, names_found
-from knockon.files.limits import MOST_BYTES, require_size, require_width
+from knockon.files.margins import LABEL_COLUMNS
 
 # In order of preference: a comma may be a decimal mark, and a space part of a name.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 _HEAD_BYTES = 1 << 18
-_BLOCK_BYTES = 1 << 24
+_BLOCK_BYTES = 1 << 20
+MOST_COLUMNS = 20_000
 
 
-def read_delimited(path: Path, wanted: Sequence[str], encoding: str, separator: str | None) -> Grid:
+def read_delimited(
+    path: Path, wanted: Sequence[str], encoding: str, separator: str | None, others: bool = True
+) -> Grid:
     if separator is not None and len(separator.encode()) != 1:
         raise OptionError(f"separator must be one character, such as ';', not {separator!r}.")
-    content = _read_utf8(path, encoding)
+    content, is_ascii = _read_utf8(path, encoding)
     head = content[: content.find(b"\n", _HEAD_BYTES) + 1 or None].decode()
     hint = re.match(r'"?sep=([!-~\t ])"?[,;\t]*(?=\n)', head)  # Excel's own
     if hint:
@@ -38,26 +44,39 @@ def read_delimited(path: Path, wanted: Sequence[str], encoding: str, separator: 
     rows, ends = _head_rows(head, separator)
     start = first_row(rows, wanted)
     skipped, width = ends[start - 1] if start else 0, max(len(rows[start]), 1)
-    require_width(width, path.name)
+    if width > MOST_COLUMNS:
+        raise LimitError(f"{path.name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    first, last = 0, len(content)
     for _ in range(skipped):
-        del content[: content.index(b"\n") + 1]
-    while content.endswith(b"\n"):
-        content.pop()
-    columns = _split_regular(content, separator, width)
+        first = content.find(b"\n", first) + 1
+    while content[last - 1 : last] == b"\n":
+        last -= 1
+    body = np.frombuffer(content, np.uint8)[first:last]
+    marks = {mark for mark in ('"', " ", "\t") if content.find(mark.encode(), first) >= 0}
+    # Arrow takes a quote that follows a space for text.
+    spaced = {'"', " "} <= marks - {separator} and content.find(f'{separator} "'.encode()) >= 0
+    split = partial(_split_regular, body, separator, width, '"' in marks)
+    used = [j for j, name in enumerate(rows[start]) if j < LABEL_COLUMNS or name in wanted]
+    last_row = content[content.rfind(b"\n", 0, last) + 1 : last].split(separator.encode())
+    # The other columns matter only where numbers are in doubt, or a row may be empty or a total.
+    narrow = not (others or '"' in marks) and separator == "," and all(last_row)
+    columns = split(used) if narrow and set(wanted) <= set(rows[start]) else None
+    if columns is None or pc.any(pc.is_in(columns[0], pa.array(["", "-"]))).as_py():
+        columns = None if spaced else split([])
     if columns is None:
-        columns = _split_irregular(content.decode(), separator, width, path.name, skipped)
+        columns = _split_irregular(body.tobytes().decode(), separator, width, path.name, skipped)
+    elif marks - {separator} or not is_ascii:
+        columns = [trimmed(column) for column in columns]
     return Grid(path.name, columns, np.arange(len(columns[0])) + skipped + 1, separator)
 
 
-def _read_utf8(path: Path, encoding: str) -> bytearray:
-    """The file's text as UTF-8, which is what Arrow reads, with one kind of line end."""
-    content = bytearray()
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            content += block
-            require_size(len(content), MOST_BYTES, path.name)
+def _read_utf8(path: Path, encoding: str) -> tuple[bytes | mmap.mmap, bool]:
+    """The text as UTF-8, which Arrow reads, with one kind of line end; and whether it is ASCII."""
+    with path.open("rb") as file:  # mapped, since a copy takes a third as long as parsing
+        content: Any = file.peek(1) and mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    is_ascii = encoding == "utf-8" and np.frombuffer(content, np.uint8).max(initial=0) < 128
     try:
-        text = content.decode(encoding)
+        content = content if is_ascii else str(content, encoding).replace("\ufeff", "").encode()
     except LookupError:
         raise OptionError(f"encoding {encoding!r} is unknown. Try 'utf-8' or 'cp1252'.") from None
     except UnicodeError:
@@ -65,13 +84,11 @@ def _read_utf8(path: Path, encoding: str) -> bytearray:
             f"{path.name} is not {encoding} text. Save it as UTF-8, or set `encoding`: "
             "cp1252 for Western European Windows, utf-16 for Excel's Unicode text."
         ) from None
-    if encoding != "utf-8":
-        content = bytearray(text, "utf-8")
-    # Besides line ends: a byte-order mark, the NULs of fixed-width exports, and DOS's Ctrl-Z.
-    for old, new in (("\r\n", "\n"), ("\r", "\n"), ("\ufeff", ""), ("\0", ""), ("\x1a", "")):
-        if old[0] in text:
-            content = content.replace(old.encode(), new.encode())
-    return content
+    # Besides line ends: the NULs of fixed-width exports, and DOS's Ctrl-Z.
+    for old, new in ((b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (b"\x1a", b"")):
+        if content.find(old[:1]) >= 0:
+            content = content[:].replace(old, new)
+    return content, bool(is_ascii)
 
 
 def _head_rows(head: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -100,11 +117,8 @@ def _choose_separator(head: str, wanted: Sequence[str]) -> str:
         evenness = (split.total() + max(split.values())) / len(widths)
         if separator == " ":  # a last resort, for a true rectangle or for rows of numbers
             numeric = all(is_number(cell) for cell in rows[-1])
-            return (
-                found,
-                False,
-                1.0 if numeric or max(split.values()) >= 0.9 * len(widths) else -1.0,
-            )
+            rectangle = max(split.values()) >= 0.9 * len(widths)
+            return found, False, 1.0 if numeric or rectangle else -1.0
         return found, True, evenness
 
     if re.fullmatch(r"[^,;|\t\n]+(\n-?\d+(,\d+)?)+\n*", head):  # one column, with decimal commas
@@ -113,29 +127,26 @@ def _choose_separator(head: str, wanted: Sequence[str]) -> str:
     return max(present, key=merit)
 
 
-def _split_regular(content: bytearray, separator: str, width: int) -> list[Cells] | None:
+def _split_regular(
+    body: np.ndarray, separator: str, width: int, quoted: bool, used: list[int]
+) -> list[Cells] | None:
     """The quick way, for one row a line and one width throughout. Otherwise None."""
-    quoted = b'"' in content
-    if quoted and separator != " " and f'{separator} "'.encode() in content:
-        return None
     names = [str(j) for j in range(width)]
+    types = dict.fromkeys(names, pa.string())
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES // 4),
+            pa.BufferReader(pa.py_buffer(body)),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                column_types=types, check_utf8=False, include_columns=[names[j] for j in used]
             ),
         )
     except pa.ArrowInvalid:
         return None
     # Arrow lets a stray quote swallow the lines after it.
-    if quoted and len(table) != content.count(b"\n") + 1:
-        return None
-    spaces = {b" ", b"\t"} - {separator.encode()}
-    padded = any(space in content for space in spaces) or not content.isascii()
-    return [trimmed(column) if padded or quoted else column for column in table.columns]
+    swallowed = quoted and len(table) != np.count_nonzero(body == ord("\n")) + 1
+    return None if swallowed else table.columns
 
 
 def _split_irregular(body: str, separator: str, width: int, name: str, skipped: int) -> list[Cells]:

@@ -1,13 +1,13 @@
 """Work out which columns of a file of ties hold their two ends."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon.errors import DataError, listing, suggestion
+from knockon.errors import DataError, OptionError, listing, suggestion
 from knockon.files.grid import Grid, all_match, flags
 from knockon.files.header import is_number, name_key, names_found
 
@@ -15,13 +15,39 @@ PAIRS = [
     *(("source", "target"), ("from", "to"), ("src", "dst"), ("ego", "alter")),
     *(("sender", "receiver"), ("sender", "recipient"), ("origin", "destination")),
     *(("i", "j"), ("u", "v")),
+    *((f"{stem}1", f"{stem}2") for stem in ("node", "vertex", "id", "person", "user")),
 ]
 USUAL_NAMES = [*(name for pair in PAIRS for name in pair), "friend1", "friend2"]
-_NODE_STEMS = {"node", "id", "vertex", "v", "user", "person", "unit", "actor"}
-_NOMINEE_STEM = re.compile("friend|alter|nomin|contact|peer|neighbo|partner|advi|tie")
+_NOMINEES = ("friend", "alter", "nominee", "nomination")
 _OWN_ID = re.compile(r"(.*[ _.]|hh|p)?id|name|ego|respondent|unit|node|student|household|person")
-_WEIGHTS = {"weight", "weights", "count", "strength", "value"}
-_NUMBERED = re.compile(r"(.*\D)0*(\d{1,3})")
+_NUMBERED = re.compile(r"(.*?)[ _.-]*\d{1,3}")
+
+
+class TieRoles(NamedTuple):
+    source: str | None
+    targets: list[str]
+    weight: str | None
+    groups: list[str]
+
+    @property
+    def named(self) -> list[str]:
+        return list(filter(None, (self.source, *self.targets, self.weight, *self.groups)))
+
+    def ends(self, names: Sequence[str], origin: str) -> tuple[str, list[str]]:
+        """The column where ties start, and those where they end: one, or one for each nominee."""
+        if len(set(self.named)) < len(self.named):
+            raise OptionError(
+                f"A column of ties has one role, not two as in {listing(self.named)}."
+            )
+        found = {name: _expanded(name, names, name in self.targets, origin) for name in self.named}
+        others = [name for name in names if name not in (self.weight, *self.groups)]
+        targets = [column for target in self.targets for column in found[target]]
+        source, targets = _evident_ends(others, self.source, targets, origin)
+        if self.weight and len(targets) > 1:
+            raise OptionError(
+                f"{origin} has several ties to a row, so cannot have a weight column."
+            )
+        return source, targets
 
 
 def has_header(grid: Grid, named: Sequence[str]) -> bool:
@@ -36,7 +62,7 @@ def has_header(grid: Grid, named: Sequence[str]) -> bool:
         return True
     if _recurs(grid, first[0][0]) or all(_same_shape(cell, below) for cell, below in first[:2]):
         return False
-    if _by_name([cell for cell, _ in first]) or _OWN_ID.fullmatch(name_key(first[0][0])):
+    if _usual_pair(row) or _OWN_ID.fullmatch(name_key(first[0][0])):
         return True
     if any(_recurs(grid, cell) for cell, _ in first[1:2]):
         return False
@@ -58,73 +84,43 @@ def _same_shape(cell: str, below: pa.ChunkedArray) -> bool:
     return any(map(str.isdigit, cell)) and re.sub(r"\d+", "0", cell) in shapes
 
 
-def choose_ends(
-    names: Sequence[str], source: str | None, targets: Sequence[str], origin: str
+def _evident_ends(
+    names: Sequence[str], source: str | None, targets: list[str], origin: str
 ) -> tuple[str, list[str]]:
-    """The column where ties start, and those where they end: one, or one for each nomination."""
-    targets = [column for target in targets for column in _expanded(target, names, origin)]
-    if source is not None and source not in names:
-        raise DataError(f"{origin} has no column {source!r}. {suggestion(source, names)}")
-    if source is not None and source in targets:
-        raise DataError(f"{source!r} cannot be both the source and the target of the ties.")
-    guess = _by_name(names)
-    if guess and source in (None, guess[0]) and targets in ([], guess[1]):
-        return guess
-    rest = [name for name in _candidates(names) if name != source and name not in targets]
-    if source is None:
-        own = [name for name in rest if _OWN_ID.fullmatch(name_key(name))] if targets else []
-        if len(own) == 1 or len(rest) == (1 if targets else 2):
-            source = (own or rest)[0]
-            rest.remove(source)
-    if not targets:
-        families = list(_families(rest).values())
-        targets = rest if len(rest) == 1 else families[0] if len(families) == 1 else []
-    if source is None or not targets:
+    if (pair := _usual_pair(names)) and source in (None, pair[0]) and targets in ([], pair[1:]):
+        return pair[0], pair[1:]
+    stems = {_stem(name) for name in names if name != "column1"} - {None}
+    if not targets and len(stems) == 1 and stems <= set(_NOMINEES):
+        targets = [name for name in names if _stem(name) in stems]
+    rest = [n for n in names if n != source and n not in targets and name_key(n) != "weight"]
+    if len(rest) > 2 and rest[0] in ("column1", "index"):  # row numbers, from R or pandas
+        del rest[0]
+    own = [name for name in rest if _OWN_ID.fullmatch(name_key(name))] if targets else []
+    if source is None and (len(own) == 1 or len(rest) == (1 if targets else 2)):
+        rest.remove(source := (own or rest)[0])
+    if source is None or not (targets or len(rest) == 1):
         raise DataError(
             f"{origin} has the columns {listing(names, most=12)}. Set `source` and `target` to "
-            "the two ends of its ties. For friend1, friend2 and so on, the target is 'friend'."
+            "the ends of its ties: 'friend' for friend1, friend2. A matrix needs matching labels."
         )
-    return source, targets
+    return source, targets or rest
 
 
-def _by_name(names: Sequence[str]) -> tuple[str, list[str]] | None:
+def _usual_pair(names: Sequence[str]) -> list[str]:
     by_key = {re.sub(r"[ _.#]|(?<=\w)(node)?_?id$", "", name_key(name)): name for name in names}
-    families = _families(names)
-    for start, end in PAIRS:
-        if start in by_key and end in by_key:
-            return by_key[start], [by_key[end]]
-    if len(families) != 1:
-        return None
-    [(stem, numbered)] = families.items()
-    if stem in _NODE_STEMS and len(numbered) == 2:
-        return numbered[0], numbered[1:]
-    rest = [name for name in _candidates(names) if name not in numbered]
-    own = [name for name in rest if _OWN_ID.fullmatch(name_key(name))]
-    if len(own) == 1 and (len(numbered) > 2 or _NOMINEE_STEM.search(stem)):
-        return own[0], numbered
-    if len(rest) == 1 and _NOMINEE_STEM.search(stem):
-        return rest[0], numbered
-    return None
+    pairs = [pair for pair in PAIRS if by_key.keys() >= set(pair)]
+    # person1 to person5 are a group's members, and not a pair.
+    third = any(pair[1].replace("2", "3") in by_key for pair in pairs if "2" in pair[1])
+    return [by_key[end] for end in pairs[0]] if pairs and not third else []
 
 
-def _candidates(names: Sequence[str]) -> list[str]:
-    """The columns that could hold ids: not weights, nor the row numbers that R and pandas save."""
-    likely = [name for name in names if name_key(name) not in _WEIGHTS]
-    return likely[1:] if len(likely) > 2 and likely[0] in ("column1", "index") else likely
+def _expanded(target: str, names: Sequence[str], may_be_stem: bool, origin: str) -> list[str]:
+    """The named column, or those that add a number to its name."""
+    family = [name for name in names if _stem(name) == name_key(target).rstrip(" _.-*")]
+    if target not in names and not (may_be_stem and family):
+        raise DataError(f"{origin} has no column {target!r}. {suggestion(target, names)}")
+    return [target] if target in names else family
 
 
-def _families(names: Sequence[str]) -> dict[str, list[str]]:
-    """Columns that differ only in a final number, under their common stem."""
-    families = defaultdict(list)
-    for name in names:
-        if numbered := _NUMBERED.fullmatch(name_key(name)):
-            families[numbered[1].rstrip(" _.-")].append(name)
-    return {stem: members for stem, members in families.items() if len(members) > 1}
-
-
-def _expanded(target: str, names: Sequence[str], origin: str) -> list[str]:
-    if target in names:
-        return [target]
-    if family := _families(names).get(name_key(target).rstrip(" _.-*")):
-        return family
-    raise DataError(f"{origin} has no column {target!r}. {suggestion(target, names)}")
+def _stem(name: str) -> str | None:
+    return found[1] if (found := _NUMBERED.fullmatch(name_key(name))) else None

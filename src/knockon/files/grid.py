@@ -1,8 +1,8 @@
 """A block of text cells: what a delimited file and a worksheet have in common."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.arrays import Flags, Ints
-from knockon.errors import FileWarning
 
 Cells: TypeAlias = pa.ChunkedArray
 Rows: TypeAlias = Sequence[Sequence[str]]
+_FORMULA = r"'*\s*[=+\-@]"
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Grid:
         """The rows in which each column holds one of the values allowed for it."""
         found = np.ones(len(self), dtype=bool)
         for cells, values in zip(self.columns, allowed, strict=True):
-            found &= np.logical_or.reduce([flags(pc.equal(cells, value)) for value in values])
+            found &= flags(reduce(pc.or_, [pc.equal(cells, value) for value in values]))
             if not found.any():
                 break
         return found
@@ -49,9 +49,10 @@ class Grid:
         columns = [column[start:stop] for column in self.columns]
         return replace(self, columns=columns, row_numbers=self.row_numbers[start:stop])
 
-    def only(self, positions: list[int]) -> "Grid":
-        stored = frozenset(new for new, j in enumerate(positions) if j in self.stored_fractions)
-        return replace(self, columns=[self.columns[j] for j in positions], stored_fractions=stored)
+    def without_empty_columns(self) -> "Grid":
+        used = [j for j, cells in enumerate(self.columns) if not all_match(cells, "")]
+        stored = frozenset(new for new, j in enumerate(used) if j in self.stored_fractions)
+        return replace(self, columns=[self.columns[j] for j in used], stored_fractions=stored)
 
     def without(self, unwanted: Flags) -> "Grid":
         if not unwanted[1:].any():  # a slice copies nothing
@@ -79,7 +80,7 @@ def only_where(mask: pa.ChunkedArray, cells: Cells) -> Cells:
 
 
 def flags(mask: pa.ChunkedArray) -> Flags:
-    return np.array(mask.fill_null(False), dtype=bool)
+    return np.array(mask.fill_null(False).combine_chunks().to_numpy(zero_copy_only=False))
 
 
 def matching(cells: Cells, pattern: str) -> pa.ChunkedArray:
@@ -93,6 +94,12 @@ def all_match(cells: Cells, pattern: str) -> bool:
     )
 
 
-def note(message: str) -> None:
-    """Tell the user of something that was left out or decided for them."""
-    warnings.warn(message, FileWarning, stacklevel=2)
+def guarded(text: Cells) -> Cells:
+    """An apostrophe before text that a spreadsheet would run, or that already looks guarded."""
+    return pc.replace_substring_regex(text, f"^({_FORMULA})", r"'\1", max_replacements=1)
+
+
+def unguarded(text: Cells) -> Cells:
+    if not pc.any(pc.starts_with(text, "'")).as_py():
+        return text
+    return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1", max_replacements=1)

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from knockon.errors import DataError
-from knockon.files.grid import Rows, note
+from knockon.errors import DataError, note
+from knockon.files.grid import Rows
 
 HEAD_ROWS = 200  # how far down a header is looked for
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")

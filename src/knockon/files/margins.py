@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.arrays import Flags, Floats
-from knockon.errors import DataError
+from knockon.errors import DataError, note
 from knockon.files import numerals
-from knockon.files.grid import Cells, Grid, all_match, flags, matching, note, only_where
+from knockon.files.grid import Cells, Grid, all_match, flags, matching, only_where
 from knockon.files.header import is_comment, is_number
 
 _SUMMARY = (
@@ -18,6 +18,7 @@ _SUMMARY = (
     r"|somme|suma|итого|合计|合計):?)"
 )
 _FOOTNOTE = re.compile(r"\*|(sources?|notes?|exported|generated)\b.|\(?\d+ rows", re.IGNORECASE)
+LABEL_COLUMNS = 3  # how far in a label such as Total is looked for
 _MOST_FOOTER_ROWS = 30
 
 
@@ -97,7 +98,7 @@ def _share_a_gap(grid: Grid, rows: Flags) -> bool:
 
 def _refuse_summaries(grid: Grid) -> None:
     """Stop at a row labelled as a total that could not be proved one, or that is among the data."""
-    for cells in grid.columns[:3]:
+    for cells in grid.columns[:LABEL_COLUMNS]:
         # Numbers, dates and most ids start or end with a digit, and need no slower search.
         words = cells.filter(pc.greater_equal(cells, "A"))
         if pc.all(pc.ascii_is_decimal(pc.utf8_slice_codeunits(words, -1)), min_count=0).as_py():

@@ -1,31 +1,31 @@
 """Read a table from whichever kind of file the user has."""
 
 import os
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from knockon.arguments import checked
 from knockon.data.columns import as_names
+from knockon.data.ids import as_text
 from knockon.errors import DataError, OptionError, require_choice
 from knockon.files.delimited import read_delimited
-from knockon.files.escaping import unguarded
-from knockon.files.grid import Cells, Grid, all_match
+from knockon.files.graphs import GRAPHS
+from knockon.files.grid import Grid, unguarded
 from knockon.files.header import column_names, holds_names
-from knockon.files.limits import MOST_BYTES, require_size
 from knockon.files.margins import data_rows
-from knockon.files.stored import read_parquet, read_stata
-from knockon.files.values import note_near_twins, to_series, typed_columns
-from knockon.files.workbooks import read_sheet
+from knockon.files.opening import opened
+from knockon.files.stored import is_stored, read_stored
+from knockon.files.values import note_near_twins, typed_columns
+from knockon.files.workbooks import WORKBOOKS, read_sheet
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-STORED = (".parquet", ".pq", ".dta")
-_UNREAD = (".sav", ".sas7bdat", ".rds", ".rdata", ".json", ".zip", ".numbers", ".pdf", ".feather")
+_UNREAD = (*GRAPHS, ".json", ".numbers", ".pdf", ".feather", ".docx", ".npz", ".7z", ".tar", ".zst")
 
 
+@checked
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -36,20 +36,21 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     labels: bool = True,
+    others: bool = True,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV (either gzipped), Excel, Parquet or Stata file.
+    """Read a text, Excel, Parquet, Stata, SPSS, SAS or R file, which may be compressed.
 
     Args:
         path: The file. Its extension gives the format; an unknown one is delimited text.
         columns: The columns that you will use. They point to the sheet, separator and header row,
-            come back as you spelt them, and raise an error if their values are in doubt. The
-            file's other columns come back too.
-        text_columns: Columns of ids, which are read as text whatever they hold.
+            come back as you spelt them, and raise an error if their values are in doubt.
+        text_columns: Columns of ids or codes, which are read as text whatever they hold.
         sheet: A worksheet's name, or its place counting from 1.
         encoding: The encoding of a text file.
         separator: The character between fields, if the file itself does not make it plain.
         decimal: "." or ",", for numbers such as 1.234 that could be read in two ways.
-        labels: Whether Stata's value labels replace their codes.
+        labels: Whether value labels, from Stata or SPSS, replace their codes.
+        others: False saves time on a large text file, whose other columns may then be left out.
 
     Returns:
         The table, as pandas.
@@ -59,60 +60,40 @@ def read_table(
         >>> len(ko.read_table("units.csv"))
         100
     """
-    ids = [name for name in as_names(text_columns) if name is not None]
-    wanted = [name for name in as_names([*as_names(columns), *ids]) if name is not None]
-    with opened(path, sheet, decimal) as file:
-        if file.suffix.lower() in STORED:
-            table = read_stored(file, wanted, labels)
+    ids, wanted = as_names(text_columns), as_names([*as_names(columns), *as_names(text_columns)])
+    with opened(path) as file:
+        check_options(file, sheet, decimal)
+        if is_stored(file):
+            table = read_stored(file, wanted, encoding, labels)
+            table = table.assign(**{n: as_text(table[n]) for n in ids if n in table})
         else:
-            grid = read_grid(file, wanted, sheet, encoding, separator)
+            grid = read_grid(file, wanted, sheet, encoding, separator, others)
             grid, names = split_header(grid, holds_names(grid.row(0), wanted), wanted)
             grid = data_rows(grid, [j for j, name in enumerate(names) if name in ids])
-            table = typed_columns(grid, names, wanted, ids, decimal)
-    for name in filter(table.__contains__, wanted):
+            # A misspelt name needs the others, to be told its nearest.
+            kept = names if others or not set(wanted) <= set(names) else wanted
+            table = typed_columns(grid, names, wanted, ids, decimal, kept)
+    for name in table.columns.intersection(wanted):
         note_near_twins(table[name], f"{file.name}: column {name!r}")
-    series = {name: to_series(values, as_text=name in ids) for name, values in table.items()}
-    return pd.DataFrame(series, copy=False)
+    return table
 
 
-@contextmanager
-def opened(
-    path: str | os.PathLike[str], sheet: str | int | None, decimal: str | None
-) -> Iterator[Path]:
-    """Check the file and the options, and report any failure to read it in plain words."""
-    file = Path(path).expanduser()
+def check_options(file: Path, sheet: str | int | None, decimal: str | None) -> None:
     require_choice("decimal", decimal or ".", ".,")
     if sheet is not None and file.suffix.lower() not in WORKBOOKS:
         raise OptionError(f"{file.name} is not a workbook, so it has no sheet {sheet!r}.")
+
+
+def read_grid(file: Path, wanted: Sequence[str], sheet: str | int | None, *text: Any) -> Grid:
     if file.suffix.lower() in _UNREAD:
-        raise DataError(
-            f"{file.suffix} files cannot be read. Save {file.name} as CSV, Excel, Parquet or Stata."
-        )
-    try:
-        require_size(file.stat().st_size, MOST_BYTES, file.name)
-        yield file
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"Cannot read {file}: {reason}.") from None
-
-
-def read_stored(file: Path, wanted: Sequence[str], labels: bool) -> dict[str, Cells]:
-    if file.suffix.lower() == ".dta":
-        return read_stata(file, wanted, labels)
-    return read_parquet(file, wanted)
-
-
-def read_grid(
-    file: Path, wanted: Sequence[str], sheet: str | int | None, encoding: str, separator: str | None
-) -> Grid:
+        raise DataError(f"{file.name} cannot be read as a table. Save it as CSV, Excel or Parquet.")
     if file.suffix.lower() in WORKBOOKS:
         grid = read_sheet(file, wanted, sheet)
     else:
-        grid = read_delimited(file, wanted, encoding, separator)
-    used = [j for j, cells in enumerate(grid.columns) if not all_match(cells, "")]
-    if not used:
+        grid = read_delimited(file, wanted, *text)
+    if not (grid := grid.without_empty_columns()).columns:
         raise DataError(f"{grid.origin} has no rows of data.")
-    return grid.only(used)
+    return grid
 
 
 def split_header(grid: Grid, headed: bool, wanted: Sequence[str]) -> tuple[Grid, list[str]]:

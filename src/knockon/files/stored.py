@@ -1,83 +1,91 @@
-"""Parquet and Stata files, whose columns already have names and types."""
+"""Parquet, Stata, SPSS, SAS and R files, whose columns already have names and types."""
 
-from collections.abc import Collection, Mapping, Sequence
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from knockon.data.columns import to_pandas, with_saved_index
+from knockon.data.kinds import labelled, plain
 from knockon.errors import DataError
-from knockon.files.grid import Cells, note
 from knockon.files.header import column_names
+from knockon.files.opening import read_as
+
+Stored = tuple[pd.DataFrame, dict[str, Any]]  # the table, and its columns' value labels
 
 
-def read_parquet(path: Path, wanted: Sequence[str]) -> dict[str, Cells]:
-    import pyarrow.parquet
-
-    try:
-        table = pyarrow.parquet.read_table(path)
-    except pa.ArrowException as error:
-        raise DataError(f"{path.name} cannot be read as a Parquet file: {error}") from None
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and index["name"]:  # evenly spaced, so saved as a range
-            steps = range(index["start"], index["stop"], index["step"])
-            table = table.add_column(0, str(index["name"]), pa.array(steps))
-    columns = zip(column_names(table.column_names, wanted, path.name), table.columns, strict=True)
-    return {
-        name: _from_decimal(values) if pa.types.is_decimal(values.type) else values
-        for name, values in columns
-        # pandas saves the row numbers of a filtered table under this name.
-        if not (name.startswith("__index_level_") and pa.types.is_integer(values.type))
-    }
+def is_stored(file: Path) -> bool:
+    return file.suffix.lower() in _FORMATS or (file.is_dir() and any(file.rglob("*.parquet")))
 
 
-def _from_decimal(values: Cells) -> Cells:
-    """Databases export ids and money alike as decimals."""
-    if values.type.scale > 0:
-        return values.cast(pa.string()).cast(pa.float64())
-    try:
-        return values.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return values.cast(pa.string())
+def read_stored(file: Path, wanted: Sequence[str], encoding: str, labels: bool) -> pd.DataFrame:
+    kind, read = _FORMATS[".parquet" if file.is_dir() else file.suffix.lower()]
+    with read_as(file, kind):
+        frame, label_sets = read(file, None if encoding == "utf-8" else encoding)
+    table, names = {}, column_names(list(map(str, frame.columns)), wanted, file.name)
+    for name, (stored_name, values) in zip(names, frame.items(), strict=True):
+        where = f"{file.name}: column {name!r}" if not wanted or name in wanted else None
+        table[name] = labelled(
+            plain(values), label_sets.get(stored_name) if labels else None, where
+        )
+    return pd.DataFrame(table, copy=False)
 
 
-def read_stata(path: Path, wanted: Sequence[str], labels: bool) -> dict[str, Cells]:
+def _parquet(file: Path, _: str | None) -> Stored:
+    from pyarrow.dataset import dataset
+
+    whole = dataset(file, partitioning="hive")
+    # Each part of a folder has its own saved index.
+    parts = [
+        part.to_table(whole.schema).replace_schema_metadata(part.physical_schema.metadata)
+        for part in whole.get_fragments()
+    ]
+    return to_pandas(pa.concat_tables(map(with_saved_index, parts)).replace_schema_metadata()), {}
+
+
+def _stata(file: Path, _: str | None) -> Stored:
     from pandas.io.stata import StataReader
 
-    try:
-        with StataReader(path, convert_categoricals=False, preserve_dtypes=False) as reader:
-            frame = reader.read()
-            label_sets = reader.value_labels() if labels else {}
-            # pandas applies labels itself, but fails if two codes share one, and mixes labels
-            # with numbers if only some codes have one.
-            set_names = reader._lbllist
-    except OSError:
-        raise
-    except Exception as error:  # a damaged file fails in many ways
-        raise DataError(f"{path.name} cannot be read as a Stata file: {error}") from None
-    frame.columns = column_names(list(frame.columns), wanted, path.name)
-    table = {}
-    for (name, values), set_name in zip(frame.items(), set_names, strict=True):
-        if pd.api.types.is_string_dtype(values):
-            values = values.mask(values == "")
-        elif set_name in label_sets:
-            values = _labelled(values, label_sets[set_name], wanted, path.name)
-        table[name] = pa.chunked_array([pa.array(values)])
-    return table
+    with StataReader(file, convert_categoricals=False, preserve_dtypes=False) as reader:
+        frame, sets = reader.read(), reader.value_labels()
+        # pandas' own labelling fails if two codes share a label.
+        return frame, {n: sets.get(key, {}) for n, key in zip(frame, reader._lbllist, strict=True)}
 
 
-def _labelled(
-    codes: pd.Series, labels: Mapping[int, str], wanted: Collection[str], file: str
-) -> pd.Series:
-    """Categories if every value has a label. Otherwise the column is a quantity, and stays one."""
-    present = sorted(codes.dropna().unique())
-    known = [code for code in present if code in labels]
-    if len(known) == len(present):
-        categories = list(dict.fromkeys(labels[code] for code in known))
-        return codes.map(labels).astype(pd.CategoricalDtype(categories))
-    if known and (not wanted or codes.name in wanted):
-        note(
-            f"{file}: only some values of {codes.name!r} have labels, so it is read as numbers, "
-            f"with {labels[known[-1]]!r} as {known[-1]:g}. Recode any that mean missing."
-        )
-    return codes
+def _spss_or_sas(file: Path, encoding: str | None) -> Stored:
+    import pyreadstat
+
+    readers = {".sas7bdat": pyreadstat.read_sas7bdat, ".xpt": pyreadstat.read_xport}
+    read: Any = readers.get(file.suffix.lower(), pyreadstat.read_sav)
+    frame, about = read(str(file), encoding=encoding, dates_as_pandas_datetime=True)
+    return frame, about.variable_value_labels
+
+
+def _r(file: Path, encoding: str | None) -> Stored:
+    import rdata
+
+    classes: Any = dict(rdata.conversion.DEFAULT_CLASS_MAP) | {
+        "Date": lambda days, _: pd.to_datetime(days, unit="D"),
+        "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
+        "integer64": lambda bits, _: pd.arrays.IntegerArray(n := bits.view("i8"), n == -(2**63)),
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Missing constructor")  # a tibble is a data frame
+        found = rdata.read_rds(file, constructor_dict=classes, default_encoding=encoding or "utf-8")
+    objects = found.values() if isinstance(found, dict) else [found]
+    frames = [frame for frame in objects if isinstance(frame, pd.DataFrame)]
+    if len(frames) != 1:
+        raise DataError(f"{file.name} has {len(frames)} data frames. Save one, with saveRDS.")
+    return frames[0].reset_index(drop=frames[0].index.dtype.kind == "i", names="row_name"), {}
+
+
+_FORMATS = {
+    **dict.fromkeys([".parquet", ".pq"], ("a Parquet file", _parquet)),
+    ".dta": ("a Stata file", _stata),
+    **dict.fromkeys([".sav", ".zsav"], ("an SPSS file", _spss_or_sas)),
+    **dict.fromkeys([".sas7bdat", ".xpt"], ("a SAS file", _spss_or_sas)),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], ("an R file", _r)),
+}

@@ -8,11 +8,12 @@ from functools import partial
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import is_string_dtype
 
-from knockon.errors import DataError
+from knockon.data.kinds import from_arrow
+from knockon.errors import DataError, note
 from knockon.files import numerals
-from knockon.files.escaping import unguarded
-from knockon.files.grid import Cells, Grid, all_match, flags, matching, note, only_where
+from knockon.files.grid import Cells, Grid, all_match, flags, matching, only_where, unguarded
 from knockon.parallel import map_chunks
 
 # 'None' and '-' can be answers, so they mean missing only among numbers.
@@ -26,7 +27,6 @@ MISSING_NUMBER = [
     *("missing", "Missing", "MISSING", "-", "--", "\u2013", "\u2014", "?", "..", "..."),
     *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),  # Stata's kinds of missing
 ]
-_EXACT_FLOATS = 2**53
 _FEW_LEVELS = 12
 _TYPED_ROWS = 50_000  # slips of typing are looked for this far down
 _ROUNDED = r"\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)"
@@ -49,13 +49,15 @@ def typed_columns(
     named: Collection[str],
     ids: Collection[str],
     decimal: str | None,
-) -> dict[str, Cells]:
-    """Read every column. A doubtful one is an error if the user named it, and otherwise text."""
+    kept: Collection[str],
+) -> pd.DataFrame:
+    """Read the `kept` columns. A doubtful one is an error if it was named, and otherwise text."""
 
     def examine(j: int, _: int) -> _Column:
         if names[j] in ids:
             return _Column(j, names[j], id_values(grid, j, names[j]), settled=True)
-        return _examine(grid, j, names[j], decimal)
+        # The top of another column is enough to show the file's decimal mark.
+        return _examine(grid if names[j] in kept else grid.between(0, 1000), j, names[j], decimal)
 
     columns = map_chunks(examine, len(names), 1)
     shown = {
@@ -64,7 +66,7 @@ def typed_columns(
         if len(column.marks) == 1 and column.position not in grid.stored_fractions
     }
     table = {}
-    for column in columns:
+    for column in (column for column in columns if column.name in kept):
         try:
             table[column.name] = _finish(grid, column, decimal, shown)
         except DataError as doubt:
@@ -72,18 +74,17 @@ def typed_columns(
                 raise
             note(f"{doubt} Until then the column is text.")
             table[column.name] = _text(grid, column.position)
-    return table
+    return pd.DataFrame({name: from_arrow(cells) for name, cells in table.items()}, copy=False)
 
 
 def id_values(grid: Grid, position: int, name: str) -> Cells:
-    """Ids as integers where that loses nothing, and otherwise as text."""
+    """Ids as text, with every digit."""
     cells = grid.columns[position]
-    if (numbers := numerals.whole_numbers(cells)) is not None:
-        return numbers
+    if pc.all(pc.ascii_is_decimal(cells)).as_py():
+        return cells
     present = _blanked(cells, MISSING_NUMBER)
     if all_match(present, r"-?\d+(\.0+)?"):  # a column with gaps is often saved as 7.0
-        digits = pc.replace_substring_regex(present, r"\.0+$", "")
-        return numerals.whole_numbers(digits) or digits
+        return pc.replace_substring_regex(present, r"\.0+$", "")
     from_digit = cells.filter(pc.less(cells, "A"))
     if flags(matching(from_digit, _ROUNDED)).any():
         row = int(flags(matching(cells, _ROUNDED)).argmax())
@@ -94,27 +95,15 @@ def id_values(grid: Grid, position: int, name: str) -> Cells:
     return _text(grid, position)
 
 
-def note_near_twins(values: Cells, where: str) -> None:
+def note_near_twins(values: pd.Series | pd.Index, where: str) -> None:
     """Point out labels such as north and North. They are not merged: Aa and aa are genotypes."""
-    if not pa.types.is_string(values.type) and not pa.types.is_large_string(values.type):
-        return
     seen: dict[str, str] = {}
-    for label in pc.unique(values[:_TYPED_ROWS].drop_null()).to_pylist():
+    typed = pd.Series(values[:_TYPED_ROWS]).dropna()
+    for label in typed[~typed.str.isdecimal()].unique().tolist() if is_string_dtype(typed) else ():
         twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
         if twin != label:
             note(f"{where} has both {twin!r} and {label!r}, which count as different.")
             return
-
-
-def to_series(values: Cells, as_text: bool = False) -> pd.Series:
-    """Gaps turn integers into floats, as pandas users expect, unless that would lose digits."""
-    if pa.types.is_integer(values.type) and values.null_count:
-        as_text |= any(abs(end or 0) > _EXACT_FLOATS for end in pc.min_max(values).as_py().values())
-    if as_text:
-        values = values.cast(pa.string())
-    if pa.types.is_boolean(values.type) and values.null_count:
-        return values.to_pandas().astype("boolean")
-    return values.to_pandas(date_as_object=False)
 
 
 def _examine(grid: Grid, position: int, name: str, decimal: str | None) -> _Column:

@@ -1,40 +1,34 @@
 """A worksheet as a grid: which sheet holds the table, and where the table starts."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
 import numpy as np
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from knockon.errors import DataError, OptionError, listing, suggestion
-from knockon.files.grid import Grid, Rows, columns_of, note
+from knockon.errors import DataError, OptionError, listing, note, suggestion
+from knockon.files.grid import Grid, Rows, columns_of
 from knockon.files.header import HEAD_ROWS, first_row, name_key, names_found
-from knockon.files.limits import MOST_WORKBOOK_BYTES, require_size
+from knockon.files.opening import read_as, require_size
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MOST_WORKBOOK_BYTES = 250_000_000
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 EXACT_BELOW = 10**15  # a spreadsheet keeps 15 digits of a number
 
 
 def read_sheet(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Grid:
     require_size(path.stat().st_size, MOST_WORKBOOK_BYTES, path.name)
     merges = path.suffix.lower() != ".ods"  # whose merged cells calamine cannot list
-    try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+    remedy = " Save it again as .xlsx, without a password, or as CSV."
+    with path.open("rb") as file, read_as(path, "a workbook", remedy):
+        book = CalamineWorkbook.from_filelike(file)
         names = _visible_sheets(book) if sheet is None else [_named_sheet(book, sheet)]
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names}
-    except CalamineError as error:
-        raise DataError(
-            f"{path.name} cannot be read as a workbook ({error}). "
-            "Save it again as .xlsx, without a password, or as CSV."
-        ) from None
     heads = {
         name: _as_text(content.to_python(nrows=HEAD_ROWS))
         for name, content in sheets.items()
@@ -44,7 +38,8 @@ def read_sheet(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Gr
         raise DataError(f"{path.name} is empty.")
     name = _choose_sheet(heads, wanted, path.name)
     start = first_row(heads[name], wanted)
-    values = _values(sheets[name], start, merges)
+    merged = sheets[name].merged_cell_ranges if merges else _ods_merges(path, name)
+    values = _values(sheets[name], start, merged or ())
     fractions = frozenset(
         j
         for j, column in enumerate(zip(*values, strict=True))
@@ -87,17 +82,28 @@ def _choose_sheet(heads: dict[str, Rows], wanted: Sequence[str], file: str) -> s
     return chosen
 
 
-def _values(sheet: CalamineSheet, start: int, merges: bool) -> list[list[Any]]:
+def _values(sheet: CalamineSheet, start: int, merged: Iterable[Any]) -> list[list[Any]]:
     """The rows from `start` on. A cell merged down several rows of data belongs to each."""
     rows = sheet.to_python()
     top, left = sheet.start or (0, 0)
-    merged = sheet.merged_cell_ranges if merges else None
-    for (first, column), (last, _) in merged or ():
+    for (first, column), (last, _) in merged:
         first, column = first - top, column - left
         if start < first < len(rows) and 0 <= column < len(rows[first]):
             for row in rows[first + 1 : last - top + 1]:
                 row[column] = rows[first][column]
     return rows[start:]
+
+
+def _ods_merges(path: Path, name: str) -> Iterator[Any]:
+    with read_as(path, "a workbook"), ZipFile(path) as book:
+        sheets = ElementTree.fromstring(book.read("content.xml")).iter(f"{_ODS}table")
+    top = 0
+    for row in next(s for s in sheets if s.get(f"{_ODS}name") == name).iter(f"{_ODS}table-row"):
+        left = 0
+        for cell in row:
+            yield (top, left), (top + int(cell.get(f"{_ODS}number-rows-spanned", 1)) - 1, left)
+            left += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+        top += int(row.get(f"{_ODS}number-rows-repeated", 1))
 
 
 def _as_text(rows: list[list[Any]]) -> Rows:

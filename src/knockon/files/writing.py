@@ -1,8 +1,11 @@
 """Write a table whole or not at all, with its text kept as text."""
 
+import csv
 import gzip
 import os
+import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +13,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from knockon.arguments import checked
+from knockon.data.columns import Table, to_pandas
 from knockon.data.replacing import replacing
-from knockon.errors import DataError, LimitError, OptionError
-from knockon.files.escaping import guarded
+from knockon.errors import DataError, KnockonError, LimitError, OptionError
+from knockon.files.grid import guarded
 from knockon.files.workbooks import EXACT_BELOW
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+@checked
+def write_table(frame: Table, path: str | os.PathLike[str]) -> None:
     """Write a .csv, .tsv (either with .gz), .xlsx or .parquet file, without the index.
 
     Text that a spreadsheet would run as a formula stays text, and `read_table` restores it.
@@ -29,9 +35,14 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     Example:
         >>> ko.write_table(ko.simulate(n=100).units, "units.parquet")
     """
-    write = table_writer(path)
-    with replacing(Path(path).expanduser()) as scratch:
-        write(frame, scratch)
+    write, table = table_writer(path), to_pandas(frame)
+    with replacing(path) as scratch:
+        try:
+            write(table, scratch)
+        except KnockonError:
+            raise
+        except (pa.ArrowException, OverflowError, ValueError, csv.Error) as error:
+            raise DataError(f"{Path(path).name} cannot hold this table: {error}") from None
 
 
 def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
@@ -40,7 +51,10 @@ def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
     for j, (_, values) in enumerate(frame.items()):
         if values.dtype.kind not in "biufcmM":
             safe.isetitem(j, _guard(values))
-    return safe.to_csv(index=False, sep=separator, lineterminator="\n")
+    write = partial(safe.to_csv, index=False, sep=separator, lineterminator="\n")
+    if "\0" in (text := write()):
+        raise DataError("A text file cannot hold the character NUL. Write .parquet instead.")
+    return write(quoting=csv.QUOTE_NONNUMERIC) if "\r" in text else text  # else it ends a row
 
 
 def table_writer(path: str | os.PathLike[str]) -> Callable[[pd.DataFrame, Path], object]:
@@ -103,13 +117,15 @@ def _sheet_value(value: Any) -> object:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str):
-        if any(character < " " and character not in "\t\n\r" for character in value):
-            raise DataError(f"A worksheet cannot hold the text {value!r}. Write .csv instead.")
-        return value
-    if pd.isna(value):
+        escaped = re.sub("_(?=x[0-9A-Fa-f]{4}_)|\r", lambda c: f"_x{ord(c[0]):04X}_", value)
+        if len(escaped) > _CELL_LENGTH or re.search("[\0-\b\v\f\x0e-\x1f\ud800-\udfff]", value):
+            raise DataError(f"A worksheet cannot hold the text {value[:50]!r}. Write .parquet.")
+        return escaped
+    if pd.isna(value) is True:
         return None
     if isinstance(value, int):
         return value if abs(value) < EXACT_BELOW else str(value)
     if isinstance(value, float):
         return value if np.isfinite(value) else str(value)
-    return value if isinstance(value, pd.Timestamp) and value.tz is None else str(value)
+    local = isinstance(value, pd.Timestamp) and value.tz is None
+    return value if local and value.year > 1900 and not value.microsecond else str(value)

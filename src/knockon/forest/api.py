@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from knockon.arguments import checked
 from knockon.data.columns import Table, as_names
 from knockon.data.sample import PANEL_ROLES, ROLES, Sample, Subset
 from knockon.errors import OptionError
@@ -30,7 +31,7 @@ def causal_forest(
     treated: object = None,
     outcome_model: str | None = None,
     treatment_model: Design | str | None = None,
-    unit: str | None = None,
+    unit: str | Iterable[str] | None = None,
     cluster: str | None = None,
     weights: str | None = None,
     subset: Subset | None = None,
@@ -81,7 +82,7 @@ def did_forest(
     outcome: str,
     treatment: str,
     covariates: str | Iterable[str],
-    unit: str,
+    unit: str | Iterable[str],
     time: str,
     periods: Sequence[object] | None = None,
     estimand: str = "att",
@@ -125,6 +126,7 @@ def did_forest(
     return DidForest._describe(_grow(sample, locals()), estimand, level)
 
 
+@checked
 def load_forest(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> CausalForest:
     """Read a forest that `.save` wrote. Of its table's other columns, it has the covariates.
 

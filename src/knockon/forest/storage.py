@@ -14,7 +14,7 @@ from knockon.arrays import Floats
 from knockon.data.covariates import Coding, Covariates
 from knockon.data.ids import unique_ids
 from knockon.data.panel import Panel
-from knockon.data.replacing import replacing
+from knockon.data.replacing import archive_path, replacing
 from knockon.data.sample import Sample
 from knockon.errors import DataError
 from knockon.forest.centring import ByAuto, ByForest, Centring
@@ -82,7 +82,7 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
         arrays |= {"owners": panel.owners, "shares": panel.shares}
     for number, grove in enumerate(model.ensemble.groves):
         arrays |= {f"groves/{number}/{name}": values for name, values in grove._asdict().items()}
-    with replacing(os.fspath(path)) as draft, draft.open("wb") as file:
+    with replacing(archive_path(path)) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
 

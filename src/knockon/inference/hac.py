@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
+from knockon.arguments import checked_class
 from knockon.arrays import Floats, Ints, group_sums, ratio
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.rings import map_ring_sums
@@ -17,6 +18,7 @@ MAX_BANDWIDTH = 200
 _PATH_SOURCES = 64
 
 
+@checked_class
 @dataclass(frozen=True)
 class NetworkHAC:
     """A variance that lets units within `bandwidth` steps of each other be dependent.

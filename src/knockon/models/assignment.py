@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from knockon.arguments import checked_class
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import group_codes, probabilities
 from knockon.data.sample import Sample
@@ -47,6 +48,7 @@ class Design(ABC):
         return treated / draws
 
 
+@checked_class
 @dataclass(frozen=True)
 class Bernoulli(Design):
     """An independent coin for each unit. `probability` is a number, or a column of them.
@@ -93,6 +95,7 @@ class Bernoulli(Design):
         return lambda generator: generator.random(len(chance)) < chance
 
 
+@checked_class
 @dataclass(frozen=True)
 class CompleteRandomization(Design):
     """A fixed number treated, the number observed: in all, or within each of `strata`.
@@ -112,6 +115,7 @@ class CompleteRandomization(Design):
         return shuffler(sample.treatment == 1, _strata(sample, self.strata))
 
 
+@checked_class
 @dataclass(frozen=True)
 class ClusterRandomization(Design):
     """Whole clusters treated: by a coin of this `probability`, or else in the number observed.
@@ -165,6 +169,7 @@ class ClusterRandomization(Design):
         return sample.treatment[first], strata[first]
 
 
+@checked_class
 @dataclass(frozen=True)
 class CustomDesign(Design):
     """Your own randomisation: `draw(table, generator)` gives a 1 or 0 for each row of `table`.

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln
 
+from knockon.arguments import checked_class
 from knockon.arrays import Flags, Floats, Ints, ratio
 from knockon.data.network import compact, with_values
 from knockon.errors import OptionError, require_choice
@@ -22,6 +23,7 @@ MAX_LEVELS = 20
 Mapper: TypeAlias = Callable[[Ints, Ints], Any]
 
 
+@checked_class
 @dataclass(frozen=True)
 class Threshold:
     """An exposure mapping: whether at least this share of a unit's neighbours is treated.

@@ -23,7 +23,7 @@ def did(
     outcome: str,
     treatment: str,
     covariates: str | Iterable[str],
-    unit: str,
+    unit: str | Iterable[str],
     time: str,
     periods: Sequence[object] | None = None,
     method: str = AIPW,

@@ -9,7 +9,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from knockon.data.replacing import replacing
+from knockon.arguments import checked
+from knockon.data.replacing import page_path, replacing
 from knockon.errors import OptionError
 from knockon.reporting.images import data_url
 from knockon.results.base import Result
@@ -34,6 +35,7 @@ class _Table:
     numeric: list[bool]
 
 
+@checked
 def report(*results: Result, path: str | os.PathLike[str], title: str | None = None) -> Path:
     """Write results to one HTML page, which needs no other file and no connection.
 
@@ -50,16 +52,9 @@ def report(*results: Result, path: str | os.PathLike[str], title: str | None = N
         >>> fit = ko.aipw(sim.units, **sim.roles)
         >>> page = ko.report(fit, ko.balance(fit), path="report.html")
     """
-    file = Path(path).expanduser()
+    file = page_path(path)
     if not results:
         raise OptionError("A report needs at least one result.")
-    for result in results:
-        if not isinstance(result, Result):
-            raise OptionError(
-                f"A report takes results, such as that of ko.aipw, not a {type(result).__name__}."
-            )
-    if file.exists() and file.suffix.lower() not in (".html", ".htm"):
-        raise OptionError(f"A report would replace {file.name}. Give it a name that ends in .html.")
     page = _render(results, title or results[0].title)
     with replacing(file) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from knockon.arguments import checked_class
+from knockon.errors import printable
 from knockon.results import plots
 from knockon.results.calls import Call
 
@@ -25,6 +27,9 @@ class Result:
     notes: tuple[str, ...] = ()  # what this run found that the reader must know
     assumptions: tuple[str, ...] = ()
     call: Call = field(default_factory=Call)
+
+    def __init_subclass__(cls) -> None:
+        checked_class(cls)
 
     @property
     def finding(self) -> str:
@@ -82,7 +87,7 @@ class Result:
                 blocks.append(_definitions(self.meanings))
         blocks.append(_definitions(self.facts))
         blocks.append("\n".join(_wrap(note, "- ") for note in self.notes))
-        return "\n\n".join(filter(None, blocks))
+        return printable("\n\n".join(filter(None, blocks)), keep="\n")
 
     def _repr_html_(self) -> str:
         escape = html.escape
@@ -115,7 +120,7 @@ def format_number(value: float, precision: float | None = None) -> str:
 def _grid(table: pd.DataFrame) -> str:
     columns = []
     for name, values in table.items():
-        cells = [str(name), *map(str, values)]
+        cells = [printable(str(cell)) for cell in (name, *values)]
         numeric = all(cell.lstrip("-+<")[:1].isdigit() for cell in cells[1:] if cell)
         width = max(map(len, cells))
         columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])

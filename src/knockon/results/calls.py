@@ -6,18 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
-from knockon.errors import OptionError, require_count, require_level, suggestion
-from knockon.parallel import worker_count
+from knockon.arguments import checked
+from knockon.data.formulas import require_left_side
 from knockon.version import __version__
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Any)
-
-_SHARED_CHECKS: dict[str, Callable[[Any], object]] = {
-    "level": require_level,
-    "seed": lambda seed: require_count("seed", seed, least=0),
-    "n_jobs": worker_count,
-}
 
 
 @dataclass(frozen=True)
@@ -37,21 +31,16 @@ class Call:
 def recorded(function: Callable[P, R]) -> Callable[P, R]:
     """Decorate a public function that returns a Result, to fill in the result's `call`.
 
-    It also checks the options that mean the same everywhere.
+    It also checks the arguments.
     """
     signature = inspect.signature(function)
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
 
+    @checked
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
-        for name in kwargs:
-            if name not in signature.parameters and not takes_any:
-                hint = suggestion(name, signature.parameters)
-                raise OptionError(f"{function.__name__} has no option {name!r}. {hint}")
         given = signature.bind(*args, **kwargs).arguments
-        for name in _SHARED_CHECKS.keys() & given.keys():
-            if given[name] is not signature.parameters[name].default:
-                _SHARED_CHECKS[name](given[name])
+        for role in ("outcome", "treatment"):
+            require_left_side(given.get(f"{role}_model"), role, given.get(role))
         result = function(*args, **kwargs)
         parts = []
         for name, value in given.items():

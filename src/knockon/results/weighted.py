@@ -18,7 +18,7 @@ from knockon.inference.scores import propensity_limits
 from knockon.inference.support import EXTREME
 from knockon.results import plots, wording
 from knockon.results.effects import Diagnostic, Effects
-from knockon.results.findings import status_notes
+from knockon.results.findings import state_finding, status_notes
 from knockon.results.subgroups import Subgroups
 from knockon.results.tabulation import Tabulation, gather, tabulate
 
@@ -62,6 +62,16 @@ class WeightedEffects(Effects):
             _scorer=scorer,
             **fields,
         )
+
+    @property
+    def finding(self) -> str:
+        if self.sample.binary_treatment:
+            return super().finding
+        # "The ATE" would be read as a contrast of two arms.
+        slopes = self._table.replace({"term": {"ate": "average"}})
+        terms = tuple("average" if term == "ate" else term for term in self.headline)
+        subject = f"{self.outcome_name}, {wording.describe_dose(self.sample)}"
+        return state_finding(slopes, terms, subject, self.level)
 
     @property
     def sample(self) -> Sample:

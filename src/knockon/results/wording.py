@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from knockon.arrays import Flags, Floats
+from knockon.data.covariates import Covariates
+from knockon.data.kinds import Kind
 from knockon.data.sample import Sample
 from knockon.errors import listing
 from knockon.inference.scorer import Scorer
@@ -36,6 +38,9 @@ MISSING_AT_RANDOM = "Given treatment and covariates, outcomes are missing at ran
 _STRAINED, _STRAINED_SHARE = 0.05, 0.1
 _LITTLE_DOSE_LEFT = 0.1
 _FEW_EFFECTIVE = 30
+_FEW_DOSES = 6
+_COVARIATES_SHOWN = 30
+_KIND_HEADINGS = {Kind.AMOUNT: "as amounts", Kind.CATEGORY: "as categories", Kind.DATE: "as dates"}
 
 
 def usual_assumptions(sample: Sample) -> tuple[str, ...]:
@@ -53,6 +58,7 @@ def sample_facts(scorer: Scorer) -> dict[str, str]:
         facts["averaged over"] = sample.by_arm(scorer.weights_on(scorer.population) > 0)
     if sample.clusters is not None:
         facts["clusters"] = f"{sample.clusters.max() + 1:,}"
+    facts |= _covariate_kinds(scorer.support.covariates)
     if scorer.support.propensity is not None:
         facts["propensity"] = _propensities(scorer)
     return facts
@@ -99,6 +105,28 @@ def size_notes(treatment: Floats, loading: Floats) -> list[str]:
         f"One arm counts for only {fewest:.0f} equally weighted units, so the interval may be too "
         "short."
     ]
+
+
+def describe_dose(sample: Sample) -> str:
+    """A few values may be the codes of arms, so the reader is shown them."""
+    doses = np.unique(sample.treatment)
+    shown = f" ({', '.join(f'{dose:g}' for dose in doses)})" if len(doses) <= _FEW_DOSES else ""
+    return f"for one more unit of the dose {sample.treatment_name}{shown}"
+
+
+def _covariate_kinds(covariates: Covariates) -> dict[str, str]:
+    facts = {}
+    for kind, heading in _KIND_HEADINGS.items():
+        names = [
+            f"{coding.name} ({len(coding.levels):,} levels)" if coding.levels else str(coding.name)
+            for coding in covariates.codings
+            if coding.kind is kind
+        ]
+        if (rest := len(names) - _COVARIATES_SHOWN) > 0:
+            names[_COVARIATES_SHOWN:] = [f"and {rest:,} more"]
+        if names:
+            facts[heading] = ", ".join(names)
+    return facts
 
 
 def _category_notes(scorer: Scorer) -> Iterator[str]:

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from knockon.arguments import checked
 from knockon.arrays import Ints
 from knockon.data.network import Network
 from knockon.errors import OptionError, require_count
@@ -11,6 +12,7 @@ from knockon.errors import OptionError, require_count
 MAX_TIES = 100_000_000
 
 
+@checked
 def preferential_attachment(
     n: int, ties: int = 2, max_degree: int | None = None, *, seed: int = 0
 ) -> Network:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from knockon.arguments import checked, checked_class
 from knockon.arrays import Floats
 from knockon.data.network import Network, as_network, pattern
 from knockon.errors import DataError, OptionError, require_choice, require_count
@@ -17,6 +18,7 @@ _TRUTH_SAMPLE = 500_000  # units times draws
 _DRAWS_AT_ONCE = 16
 
 
+@checked_class
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
     """One draw of a process on a fixed network."""
@@ -129,6 +131,7 @@ class Simulation:
         return [*arms, outcome.mean()]
 
 
+@checked
 def simulate(
     network: Any = None,
     *,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from knockon.arguments import checked
 from knockon.errors import OptionError, listing, require_count
 from knockon.network.result import NetworkEffects
 from knockon.parallel import map_tasks
@@ -16,6 +17,7 @@ _REPLICATIONS_PER_TASK = 10
 _TERMS = ("mean", "direct", "spillover", "total", "overall", "contrast")
 
 
+@checked
 def study(
     simulation: Simulation,
     estimators: Mapping[str, Callable[[Simulation], Effects]],
@@ -38,7 +40,7 @@ def study(
         ...     return ko.aaipw(draw.units, draw.network, **draw.roles, policy=0.7, baseline=0.3)
         >>> scores = ko.study(ko.simulate(n=400), {"aaipw": aaipw}, replications=4, n_jobs=1)
     """
-    if not isinstance(estimators, Mapping) or not estimators:
+    if not estimators:
         raise OptionError('`estimators` must be a dict of named functions, as in {"aaipw": fit}.')
     require_count("replications", replications, least=2, most=10_000_000)
     seeds = np.random.default_rng(seed).integers(2**62, size=replications).tolist()

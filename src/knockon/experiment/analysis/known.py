@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Ints
-from knockon.data.ids import locate, unique_ids
+from knockon.data.columns import Names
+from knockon.data.ids import id_column, locate, unique_ids
 from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, listing
 from knockon.experiment.analysis.strata import differ_in_chance
@@ -72,7 +73,7 @@ def require_no_hidden_clusters(frame: pd.DataFrame, treatment: str) -> None:
             )
 
 
-def id_column(frame: pd.DataFrame) -> str:
+def default_unit(frame: pd.DataFrame) -> str:
     if "unit" in frame.columns:
         return "unit"
     if frame.index.name is None:
@@ -81,10 +82,11 @@ def id_column(frame: pd.DataFrame) -> str:
 
 
 def with_outcomes(
-    assignment: pd.DataFrame, key: str, outcomes: pd.DataFrame, outcome_key: str
+    assignment: pd.DataFrame, key: Names, outcomes: pd.DataFrame, outcome_key: Names
 ) -> pd.DataFrame:
     """Every row of the assignment, joined by id to the columns that only `outcomes` has."""
-    assigned, measured = unique_ids(assignment[key]), unique_ids(outcomes[outcome_key])
+    assigned = unique_ids(id_column(assignment, key, "unit"))
+    measured = unique_ids(id_column(outcomes, outcome_key, "unit, in the outcomes"))
     strangers = measured[locate(measured, assigned) < 0]
     if len(strangers):
         raise DataError(

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.data.columns import Table, as_frame, column, numbers_or_answers
-from knockon.data.ids import factorize_ids, locate, unique_ids
+from knockon.data.columns import Names, Table, as_frame, column, numbers_or_answers
+from knockon.data.ids import factorize_ids, id_column, locate, unique_ids
 from knockon.data.network import Network, as_network
 from knockon.errors import DataError, OptionError, listing
 from knockon.experiment.planning.noise import EarlierNoise, StatedNoise
@@ -120,7 +120,7 @@ def index_ids(series: pd.Series, role: str) -> pd.Index:
 
 
 def gather(
-    network: Any, data: Table, unit: str | None, by_id: Mapping[str, Any], drop_unknown: bool
+    network: Any, data: Table, unit: Names | None, by_id: Mapping[str, Any], drop_unknown: bool
 ) -> tuple[Units, list[Network]]:
     """The units, and every network over exactly those.
 
@@ -134,7 +134,7 @@ def gather(
         if unit is None:
             raise OptionError("Name the column of ids with `unit`, to match rows to the network.")
         frame = as_frame(data)
-        ids = unique_ids(column(frame, unit, "unit"))
+        ids = unique_ids(id_column(frame, unit, "unit"))
         order = ids.argsort()
         units = Units(ids[order], frame.iloc[order])
     else:

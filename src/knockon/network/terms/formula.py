@@ -1,6 +1,5 @@
 """A model's columns from a formula, which may use neighbours' sums and means."""
 
-import re
 import warnings
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints, ratio
 from knockon.data.covariates import Covariates, Features
-from knockon.data.formulas import Formula, names_in
+from knockon.data.formulas import NEIGHBOUR_CALL, Formula, names_in
 from knockon.errors import OptionError
 from knockon.models.choice import Model
 from knockon.network.exposure import Exposure
@@ -22,7 +21,6 @@ from knockon.network.terms.default import (
     side_by_side,
 )
 
-_NEIGHBOUR_CALL = re.compile(r"(?<![`\w])neighbou?r_(sum|mean)\(")
 _ROWS_TRIED = 200
 
 
@@ -149,7 +147,7 @@ class FormulaTerms:
 def _lift_neighbour_calls(text: str, sent_name: str) -> tuple[str, dict[str, tuple[str, str]]]:
     """Swap each neighbour_sum(...) for a placeholder, since it needs the whole table at once."""
     calls: dict[str, tuple[str, str]] = {}
-    while match := _NEIGHBOUR_CALL.search(text):
+    while match := NEIGHBOUR_CALL.search(text):
         depth = np.cumsum([(c == "(") - (c == ")") for c in text[match.end() :]])
         if not (depth < 0).any():
             raise OptionError(f"The formula {text!r} lacks a closing bracket.")
