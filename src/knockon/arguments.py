@@ -3,7 +3,8 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import islice
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
@@ -11,18 +12,28 @@ from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 import numpy as np
 
 from knockon.caching import cache_failures_explained
-from knockon.errors import OptionError, listing, require_count, require_level, suggestion
+from knockon.errors import (
+    OptionError,
+    listing,
+    require_count,
+    require_date_order,
+    require_level,
+    suggestion,
+)
 from knockon.parallel import worker_count
 
 P = ParamSpec("P")
 R = TypeVar("R")
 C = TypeVar("C", bound=type)
 
+_ITEMS_TRIED = 1000
 _SHARED_CHECKS: dict[str, Callable[[Any], object]] = {
     "level": require_level,
     "seed": lambda seed: require_count("seed", seed, least=0),
     "n_jobs": worker_count,
+    "date_order": require_date_order,
 }
+_CHECKED_WHERE_USED = {"seasons"}  # whose own message teaches more than its type does
 # Other options that take text may name a column, and pandas lets a number be a name.
 _TEXT_ONLY = {"path", "encoding", "separator", "decimal", "title", "labels", "kind", "model"}
 _TEXT_ONLY |= {"columns", "text_columns", "within", "outcome_model", "treatment_model"}
@@ -38,9 +49,13 @@ _IN_WORDS: dict[Any, str] = {
 }
 
 
-def checked(function: Callable[P, R]) -> Callable[P, R]:
-    """Decorate a public function, so that a wrong name or type is an `OptionError`."""
-    signature, name = inspect.signature(function), function.__qualname__.removesuffix(".__init__")
+def checked(function: Callable[P, R], name: str = "") -> Callable[P, R]:
+    """Decorate a public function, so that a wrong name or type is an `OptionError`.
+
+    Where a public function passes its options on to this one, `name` is what the user called.
+    """
+    signature = inspect.signature(function)
+    name = name or function.__qualname__.removesuffix(".__init__")
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
 
     @functools.wraps(function)
@@ -74,7 +89,8 @@ def checked_class(kind: C) -> C:
 
 def _check(parameter: inspect.Parameter, value: Any) -> None:
     option, wanted = parameter.name, parameter.annotation
-    if value is parameter.default or parameter.kind is parameter.VAR_KEYWORD:
+    passed_on = parameter.kind is parameter.VAR_KEYWORD or option in _CHECKED_WHERE_USED
+    if passed_on or value is parameter.default:
         return
     if option in _SHARED_CHECKS:
         _SHARED_CHECKS[option](value)
@@ -112,8 +128,11 @@ def _fits(value: Any, wanted: Any, option: str) -> bool:
     if _is_list(kind):
         if isinstance(value, str | bytes | Mapping) or not np.iterable(value):
             return isinstance(value, str) and parts == (str,)
-        typed = isinstance(value, list | tuple) and len(parts) == 1 and parts != (bool,)
-        return not typed or all(_fits(item, parts[0], option) for item in value)
+        if getattr(value, "ndim", 1) != 1 or (kind is Sequence and isinstance(value, Set)):
+            return False
+        if len(parts) != 1 or parts == (bool,) or isinstance(value, Iterator):
+            return True
+        return all(_fits(item, parts[0], option) for item in islice(value, _ITEMS_TRIED))
     return isinstance(value, kind)
 
 

@@ -2,10 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from difflib import get_close_matches
 from itertools import islice
-from numbers import Real
+from numbers import Integral, Real
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 class KnockonError(ValueError):
@@ -64,20 +66,25 @@ def suggestion(wanted: object, known: Iterable[object]) -> str:
 
 
 def require_choice(option: str, value: object, choices: Collection[object]) -> None:
-    if value not in list(choices):
+    if not isinstance(value, Hashable) or value not in list(choices):
         raise OptionError(f"{option} cannot be {value!r}. {suggestion(value, choices)}")
 
 
 def require_count(option: str, value: object, least: int = 1, most: int | None = None) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(f"{option} must be a whole number, {least} or more, not {value!r}.")
-    if most is not None and value.__index__() > most:
+    if most is not None and int(value) > most:
         raise LimitError(f"{option} is {value:,}, and the limit is {most:,}.")
 
 
 def require_clip(clip: float) -> None:
     if not (isinstance(clip, Real) and 0 <= clip < 0.5):
         raise OptionError(f"clip must be 0 or more and under 0.5, not {clip!r}.")
+
+
+def require_date_order(order: str | None) -> None:
+    if order is not None:
+        require_choice("date_order", order, DATE_ORDERS)
 
 
 def require_level(level: float) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from knockon.arguments import checked_class
 from knockon.arrays import Floats
 from knockon.average.nuisances import Nuisances
 from knockon.errors import FitError, OptionError, require_choice, require_clip
@@ -45,6 +46,7 @@ class Functional:
         )
 
 
+@checked_class
 @dataclass(frozen=True)
 class Method:
     name: str

@@ -72,7 +72,9 @@ class AnalyzeCommand(FitsEffect, Ties):
                 unit = self._only_other(self.read(path, [*roles, *named], []).columns, named)
             return self.read(path, [*roles, *named], [*unit, self.cluster]), unit
         with self.own_encoding("assignment") as encoding:
-            read = partial(ko.read_table, path, columns=[*roles, *unit], encoding=encoding)
+            read = partial(
+                ko.read_table, path, columns=[*roles, *unit], encoding=encoding, required=False
+            )
             header = read().columns
             key = unit if unit and set(unit) <= set(header) else self._only_other(header, named)
             table = read(text_columns=[*key, self.cluster])

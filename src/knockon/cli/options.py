@@ -113,7 +113,8 @@ class Reports(Command):
     ) -> "pd.DataFrame":
         named, text = [*filter(None, columns)], [*filter(None, ids)]
         options = self.given("sheet encoding decimal labels") | options
-        return ko.read_table(path, columns=named, text_columns=text, **options)
+        # The method that misses a column knows its role, and a formula's names need not be any.
+        return ko.read_table(path, columns=named, text_columns=text, required=False, **options)
 
     def emit(self, *results: "ko.Result") -> None:
         """Print the results and write their report. Neither's failure costs the other."""

@@ -69,7 +69,11 @@ def as_names(names: Names | None) -> list[str]:
     """One name or several, as a list without repeats."""
     if names is None:
         return []
-    return [names] if isinstance(names, str | int | np.integer) else list(dict.fromkeys(names))
+    listed: list[Any] = [names] if isinstance(names, str | int | np.integer) else list(names)
+    for name in listed:
+        if not pd.api.types.is_scalar(name):
+            raise OptionError(f"A list of columns must hold names, not a {type(name).__name__}.")
+    return list(dict.fromkeys(listed))
 
 
 def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:

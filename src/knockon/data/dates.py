@@ -6,9 +6,7 @@ from datetime import date, datetime
 import numpy as np
 import pandas as pd
 
-from knockon.errors import DataError, require_choice
-
-DATE_ORDERS = ("dmy", "mdy", "ymd")
+from knockon.errors import DATE_ORDERS, DataError, require_date_order
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
@@ -33,8 +31,7 @@ def parse_dates(
     A month, quarter or week stands for its first day. `order` settles dates such as 01/02/2024
     where no other value in the column does.
     """
-    if order is not None:
-        require_choice("date_order", order, DATE_ORDERS)
+    require_date_order(order)
     if isinstance(values.dtype, pd.PeriodDtype):
         return values.dt.start_time
     if isinstance(values.dtype, np.dtype | pd.DatetimeTZDtype) and values.dtype.kind == "M":

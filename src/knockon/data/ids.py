@@ -15,7 +15,10 @@ _INTEGER = r"0|-?[1-9][0-9]{0,17}"
 
 def factorize_ids(values: pd.Series) -> tuple[Ints, pd.Index]:
     """Codes (-1 where missing) and sorted distinct ids: integers if all are, or else text."""
-    raw_codes, raw = pd.factorize(values)
+    try:
+        raw_codes, raw = pd.factorize(values)
+    except TypeError as error:
+        raise DataError(f"Ids must be numbers or text, but some are not ({error}).") from None
     codes, ids = pd.factorize(_canonical(pd.Series(raw, name=values.name)), sort=True)
     return np.append(codes, -1)[raw_codes], pd.Index(ids)
 

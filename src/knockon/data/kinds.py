@@ -66,6 +66,8 @@ def plain(values: pd.Series) -> pd.Series:
         return plain(_through_arrow(values))
     elif isinstance(values.dtype, pd.Float32Dtype | pd.Float64Dtype):
         return values.astype(float)
+    elif isinstance(values.dtype, pd.CategoricalDtype) and "" in values.cat.categories:
+        return values.cat.remove_categories("")
     if pd.api.types.is_string_dtype(values.dtype) and (blank := _blank(values)).any():
         return values.mask(blank)
     return values

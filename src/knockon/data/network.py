@@ -81,7 +81,7 @@ class Network:
             2
         """
         frame = as_frame(edges, "edge list")
-        if source == target:
+        if as_names(source) == as_names(target):
             raise OptionError(f"source and target are both {source!r}. Name two columns.")
         starts, ends = id_column(frame, source, "source"), id_column(frame, target, "target")
         weights = None if weight is None else _tie_weights(column(frame, weight, "weight"))

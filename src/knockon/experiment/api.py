@@ -214,7 +214,7 @@ def cluster_effect(
     if bound and network is None:
         raise OptionError("`spillover` needs the network too, to count the ties between the arms.")
     data, covariates = as_frame(data), as_names([*as_names(covariates), *as_names(pre_outcome)])
-    unit = unit if network is None else unit or default_unit(data)
+    unit = default_unit(data) if unit is None and network is not None else unit
     named, cluster = cluster is not None, cluster or "cluster"
     if not named and cluster not in data.columns:
         column(data, treatment, "treatment")

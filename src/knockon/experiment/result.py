@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from knockon.arguments import checked
 from knockon.arrays import Floats, Ints
 from knockon.data.network import Network
 from knockon.data.sample import Sample
@@ -253,7 +254,9 @@ class ClusterDesign(Result, Design):
     ) -> Floats:
         blocks = self._blocks(share, stratify)
         stated = self._spillover_stated
-        rehearsal = plan_rehearsal(self._criterion, self._chosen, blocks, stated, **analysis)
+        require_count("seed", seed, least=0)
+        plan = checked(plan_rehearsal, "power")
+        rehearsal = plan(self._criterion, self._chosen, blocks, stated, **analysis)
         return rehearsal.interval_ends(np.random.default_rng(seed))
 
     def _scores(self, named: list[tuple[str, Candidate]]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knockon.data.columns import as_names
 from knockon.errors import DataError, OptionError, listing, suggestion
 from knockon.files.grid import Grid, all_match, flags
 from knockon.files.header import is_number, name_key, names_found
@@ -31,7 +32,7 @@ class TieRoles(NamedTuple):
 
     @property
     def named(self) -> list[str]:
-        return list(filter(None, (self.source, *self.targets, self.weight, *self.groups)))
+        return [*as_names(self.source), *self.targets, *as_names(self.weight), *self.groups]
 
     def ends(self, names: Sequence[str], origin: str) -> tuple[str, list[str]]:
         """The column where ties start, and those where they end: one, or one for each nominee."""

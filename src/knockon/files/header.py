@@ -23,7 +23,7 @@ def is_comment(row: Sequence[str]) -> bool:
 
 def name_key(name: str) -> str:
     """What is left of a name once case, padding and a comment mark are set aside."""
-    words = unicodedata.normalize("NFKC", name).casefold().split()
+    words = unicodedata.normalize("NFKC", str(name)).casefold().split()
     return " ".join(words).removeprefix("# ")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from knockon.arguments import checked
-from knockon.data.columns import as_names
+from knockon.data.columns import as_names, column
 from knockon.data.ids import as_text
 from knockon.errors import DataError, OptionError, require_choice
 from knockon.files.delimited import read_delimited
@@ -37,6 +37,7 @@ def read_table(
     decimal: str | None = None,
     labels: bool = True,
     others: bool = True,
+    required: bool = True,
 ) -> pd.DataFrame:
     """Read a text, Excel, Parquet, Stata, SPSS, SAS or R file, which may be compressed.
 
@@ -51,6 +52,7 @@ def read_table(
         decimal: "." or ",", for numbers such as 1.234 that could be read in two ways.
         labels: Whether value labels, from Stata or SPSS, replace their codes.
         others: False saves time on a large text file, whose other columns may then be left out.
+        required: Whether a named column that the file lacks is an error.
 
     Returns:
         The table, as pandas.
@@ -73,8 +75,8 @@ def read_table(
             # A misspelt name needs the others, to be told its nearest.
             kept = names if others or not set(wanted) <= set(names) else wanted
             table = typed_columns(grid, names, wanted, ids, decimal, kept)
-    for name in table.columns.intersection(wanted):
-        note_near_twins(table[name], f"{file.name}: column {name!r}")
+    for name in wanted if required else table.columns.intersection(wanted):
+        note_near_twins(column(table, name, f"in {file.name}"), f"{file.name}: column {name!r}")
     return table
 
 
