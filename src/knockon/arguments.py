@@ -33,7 +33,7 @@ _SHARED_CHECKS: dict[str, Callable[[Any], object]] = {
     "n_jobs": worker_count,
     "date_order": require_date_order,
 }
-_CHECKED_WHERE_USED = {"seasons"}  # whose own message teaches more than its type does
+_BETTER_THAN_TYPES = {"seasons": "a number of time steps, such as 7, or a list of them"}
 # Other options that take text may name a column, and pandas lets a number be a name.
 _TEXT_ONLY = {"path", "encoding", "separator", "decimal", "title", "labels", "kind", "model"}
 _TEXT_ONLY |= {"columns", "text_columns", "within", "outcome_model", "treatment_model"}
@@ -89,8 +89,7 @@ def checked_class(kind: C) -> C:
 
 def _check(parameter: inspect.Parameter, value: Any) -> None:
     option, wanted = parameter.name, parameter.annotation
-    passed_on = parameter.kind is parameter.VAR_KEYWORD or option in _CHECKED_WHERE_USED
-    if passed_on or value is parameter.default:
+    if value is parameter.default or parameter.kind is parameter.VAR_KEYWORD:
         return
     if option in _SHARED_CHECKS:
         _SHARED_CHECKS[option](value)
@@ -101,7 +100,8 @@ def _check(parameter: inspect.Parameter, value: Any) -> None:
             shown = repr(each) if brief else f"a {type(each).__name__}"
             words = [word for part in (wanted, *get_args(wanted)) for word in _choices(part)]
             hint = f" {suggestion(each, words)}" if words and isinstance(each, str) else ""
-            raise OptionError(f"`{option}` must be {_described(wanted)}, not {shown}.{hint}")
+            expected = _BETTER_THAN_TYPES.get(option) or _described(wanted)
+            raise OptionError(f"`{option}` must be {expected}, not {shown}.{hint}")
 
 
 def _choices(wanted: Any) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """A block of text cells: what a delimited file and a worksheet have in common."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import zip_longest
 from typing import TypeAlias
@@ -25,7 +25,8 @@ class Grid:
     columns: list[Cells]
     row_numbers: Ints  # as an editor or a spreadsheet shows them
     separator: str | None = None  # None for a worksheet
-    stored_fractions: frozenset[int] = frozenset()  # columns whose decimal points are our own
+    # The columns that a worksheet stores as fractions, or as digits in text: `float` or `str`.
+    stored: Mapping[int, type] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -51,8 +52,8 @@ class Grid:
 
     def without_empty_columns(self) -> "Grid":
         used = [j for j, cells in enumerate(self.columns) if not all_match(cells, "")]
-        stored = frozenset(new for new, j in enumerate(used) if j in self.stored_fractions)
-        return replace(self, columns=[self.columns[j] for j in used], stored_fractions=stored)
+        stored = {new: self.stored[j] for new, j in enumerate(used) if j in self.stored}
+        return replace(self, columns=[self.columns[j] for j in used], stored=stored)
 
     def without(self, unwanted: Flags) -> "Grid":
         if not unwanted[1:].any():  # a slice copies nothing

@@ -1,6 +1,5 @@
 """Parquet, Stata, SPSS, SAS and R files, whose columns already have names and types."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ import pyarrow as pa
 
 from knockon.data.columns import to_pandas, with_saved_index
 from knockon.data.kinds import labelled, plain
-from knockon.errors import DataError
 from knockon.files.header import column_names
 from knockon.files.opening import read_as
+from knockon.files.r_tables import read_r
 
 Stored = tuple[pd.DataFrame, dict[str, Any]]  # the table, and its columns' value labels
 
@@ -64,28 +63,10 @@ def _spss_or_sas(file: Path, encoding: str | None) -> Stored:
     return frame, about.variable_value_labels
 
 
-def _r(file: Path, encoding: str | None) -> Stored:
-    import rdata
-
-    classes: Any = dict(rdata.conversion.DEFAULT_CLASS_MAP) | {
-        "Date": lambda days, _: pd.to_datetime(days, unit="D"),
-        "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
-        "integer64": lambda bits, _: pd.arrays.IntegerArray(n := bits.view("i8"), n == -(2**63)),
-    }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Missing constructor")  # a tibble is a data frame
-        found = rdata.read_rds(file, constructor_dict=classes, default_encoding=encoding or "utf-8")
-    objects = found.values() if isinstance(found, dict) else [found]
-    frames = [frame for frame in objects if isinstance(frame, pd.DataFrame)]
-    if len(frames) != 1:
-        raise DataError(f"{file.name} has {len(frames)} data frames. Save one, with saveRDS.")
-    return frames[0].reset_index(drop=frames[0].index.dtype.kind == "i", names="row_name"), {}
-
-
 _FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], ("a Parquet file", _parquet)),
     ".dta": ("a Stata file", _stata),
     **dict.fromkeys([".sav", ".zsav"], ("an SPSS file", _spss_or_sas)),
     **dict.fromkeys([".sas7bdat", ".xpt"], ("a SAS file", _spss_or_sas)),
-    **dict.fromkeys([".rds", ".rda", ".rdata"], ("an R file", _r)),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], ("an R file", read_r)),
 }

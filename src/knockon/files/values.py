@@ -54,17 +54,16 @@ def typed_columns(
     """Read the `kept` columns. A doubtful one is an error if it was named, and otherwise text."""
 
     def examine(j: int, _: int) -> _Column:
-        if names[j] in ids:
+        if names[j] not in ids and grid.stored.get(j) is str and names[j] in (named or kept):
+            note(f"{grid.origin}: column {names[j]!r} is digits stored as text, so stays text.")
+        if names[j] in ids or grid.stored.get(j) is str:
             return _Column(j, names[j], id_values(grid, j, names[j]), settled=True)
         # The top of another column is enough to show the file's decimal mark.
         return _examine(grid if names[j] in kept else grid.between(0, 1000), j, names[j], decimal)
 
     columns = map_chunks(examine, len(names), 1)
-    shown = {
-        column.marks
-        for column in columns
-        if len(column.marks) == 1 and column.position not in grid.stored_fractions
-    }
+    # A stored fraction's decimal point is our own.
+    shown = {c.marks for c in columns if len(c.marks) == 1 and c.position not in grid.stored}
     table = {}
     for column in (column for column in columns if column.name in kept):
         try:
@@ -122,7 +121,7 @@ def _examine(grid: Grid, position: int, name: str, decimal: str | None) -> _Colu
         return column(present, settled=True)
     if all_match(present, "(?i:true|false)"):
         return column(pc.equal(pc.utf8_lower(present), "true"), settled=True)
-    stored = position in grid.stored_fractions
+    stored = position in grid.stored
     if (stored or decimal != ",") and (numbers := numerals.plain_numbers(present)) is not None:
         if stored or decimal or not all_match(present, numerals.PATTERNS[","]):
             return column(numbers, ".", settled=True)

@@ -1,6 +1,7 @@
 """A worksheet as a grid: which sheet holds the table, and where the table starts."""
 
 import datetime
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from knockon.files.opening import read_as, require_size
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_WORKBOOK_BYTES = 250_000_000
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_CODE = re.compile(r"\d{0,15}").fullmatch
 EXACT_BELOW = 10**15  # a spreadsheet keeps 15 digits of a number
 
 
@@ -40,14 +42,20 @@ def read_sheet(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Gr
     start = first_row(heads[name], wanted)
     merged = sheets[name].merged_cell_ranges if merges else _ods_merges(path, name)
     values = _values(sheets[name], start, merged or ())
-    fractions = frozenset(
-        j
-        for j, column in enumerate(zip(*values, strict=True))
-        if any(type(value) is float and not value.is_integer() for value in column)
-    )
     top = (sheets[name].start or (0, 0))[0] + start + 1
     origin = path.name if len(book.sheet_names) == 1 else f"{path.name}, sheet {name!r}"
-    return Grid(origin, columns_of(_as_text(values)), np.arange(len(values)) + top, None, fractions)
+    row_numbers = np.arange(len(values)) + top
+    return Grid(origin, columns_of(_as_text(values)), row_numbers, None, dict(_stored(values)))
+
+
+def _stored(rows: list[list[Any]]) -> Iterator[tuple[int, type]]:
+    """Digits in text are codes, as in any typed file, unless the sheet has every number as text."""
+    has_numbers = any(type(value) in (int, float) for row in rows for value in row)
+    for j, (top, *below) in enumerate(zip(*rows, strict=True)):
+        if any(type(value) is float and not value.is_integer() for value in (top, *below)):
+            yield j, float
+        elif has_numbers and any(below) and all(type(v) is str and _CODE(v) for v in below):
+            yield j, str
 
 
 def _visible_sheets(book: CalamineWorkbook) -> list[str]:

@@ -102,6 +102,8 @@ class Simulation:
     def _under(self, policy: float | Floats) -> Floats:
         """The mean outcome with own treatment 0, 1 and as drawn."""
         chance = _chances(policy)
+        if len(chance) not in (1, len(self.network)):
+            raise OptionError("`policy` and `baseline` need one probability, or one for each unit.")
         if chance.tobytes() not in self._arms:
             draws = -(-_TRUTH_SAMPLE * (4 if self._process.contagion else 1) // len(self.network))
             width = min(draws, _DRAWS_AT_ONCE)
