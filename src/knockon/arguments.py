@@ -13,6 +13,7 @@ import numpy as np
 
 from knockon.caching import cache_failures_explained
 from knockon.errors import (
+    LimitError,
     OptionError,
     listing,
     require_count,
@@ -93,6 +94,8 @@ def _check(parameter: inspect.Parameter, value: Any) -> None:
         return
     if option in _SHARED_CHECKS:
         _SHARED_CHECKS[option](value)
+    elif wanted not in (Any, object):
+        _require_moderate(option, value)
     for each in value if parameter.kind is parameter.VAR_POSITIONAL else [value]:
         if not _fits(each, wanted, option):
             # Data are named by their type, so that no rows reach a message.
@@ -102,6 +105,14 @@ def _check(parameter: inspect.Parameter, value: Any) -> None:
             hint = f" {suggestion(each, words)}" if words and isinstance(each, str) else ""
             expected = _BETTER_THAN_TYPES.get(option) or _described(wanted)
             raise OptionError(f"`{option}` must be {expected}, not {shown}.{hint}")
+
+
+def _require_moderate(option: str, value: Any) -> None:
+    """Larger counts overflow compiled code, and more extreme amounts their squares."""
+    for each in value[:_ITEMS_TRIED] if isinstance(value, list | tuple) else [value]:
+        most = 1e18 if isinstance(each, int) else 1e50
+        if isinstance(each, int | float) and (most < abs(each) < np.inf or 0 < abs(each) < 1e-300):
+            raise LimitError(f"`{option}` is {each}, which is too extreme to compute with.")
 
 
 def _choices(wanted: Any) -> tuple[Any, ...]:

@@ -16,6 +16,7 @@ from knockon.progress import track
 T = TypeVar("T")
 R = TypeVar("R")
 
+MOST_WORKERS = 100_000
 _worker = threading.local()
 
 
@@ -23,7 +24,7 @@ def worker_count(n_jobs: int | None) -> int:
     """The number of threads meant by `n_jobs`: None or -1 is every core that we may use."""
     if n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs == -1):
         return _cores()
-    require_count("n_jobs", n_jobs)
+    require_count("n_jobs", n_jobs, most=MOST_WORKERS)
     return n_jobs
 
 

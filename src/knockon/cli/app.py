@@ -1,5 +1,6 @@
 """The commands, gathered into one program."""
 
+import re
 from collections.abc import Callable
 from inspect import get_annotations, signature
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from knockon.cli.impact import ImpactCommand
 from knockon.cli.network import NetworkCommand
 from knockon.cli.options import Command
 from knockon.cli.simulate import SimulateCommand
-from knockon.errors import DataError
+from knockon.errors import DataError, OptionError
 from knockon.version import __version__
 
 app = typer.Typer(
@@ -44,6 +45,9 @@ def _as_function(command: type[Command]) -> Callable[..., None]:
     """A function of the command's options for typer, which lists its own before those it shares."""
 
     def run(**options: Any) -> None:
+        for name, value in options.items():
+            if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+                raise OptionError(f"`{name}` is {value!a}, which was not typed in UTF-8.")
         chosen = command(**options)
         chosen.run()
         if chosen.failures:

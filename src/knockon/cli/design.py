@@ -9,6 +9,7 @@ from typer import Argument, Option
 import knockon as ko
 from knockon.cli.options import UNIT, DropUnknown, Overwrite, Radius, Reports, Text, Ties
 from knockon.cli.values import split
+from knockon.data.replacing import user_path
 from knockon.errors import OptionError, require_choice, require_level
 
 _PASSED_ON = (
@@ -51,7 +52,7 @@ class DesignCommand(Reports, Ties):
 
     def run(self) -> None:
         self.check_outputs([*self.edges, self.data], self.output)
-        if self.output.expanduser().exists() and not self.overwrite:
+        if user_path(self.output).exists() and not self.overwrite:
             raise OptionError(
                 f"{str(self.output)!r} exists, and may be the only record of who was treated. "
                 "Choose another `output`, or set `overwrite`."

@@ -9,6 +9,7 @@ import knockon as ko
 from knockon.cli.options import Averages, Data, Designed, FitsEffect, Text
 from knockon.cli.output import OutputFormat, print_csv, tell
 from knockon.cli.values import split
+from knockon.data.replacing import archive_path
 from knockon.errors import OptionError
 
 if TYPE_CHECKING:
@@ -41,8 +42,6 @@ class ForestCommand(FitsEffect, Averages, Designed):
     ] = None
 
     def run(self) -> None:
-        from knockon.data.replacing import archive_path
-
         self.check_outputs(
             [self.data, self.load], self.output, self.save and archive_path(self.save)
         )

@@ -13,6 +13,7 @@ from typer import Argument, Option
 import knockon as ko
 from knockon.cli import values
 from knockon.cli.output import OutputFormat, print_results, tell
+from knockon.data.replacing import check_outputs, page_path
 from knockon.errors import KnockonError, OptionError
 
 if TYPE_CHECKING:
@@ -99,7 +100,6 @@ class Reports(Command):
         self, inputs: Iterable[Path | None], table: Path | None, *others: Any
     ) -> None:
         """Refuse, before any work, a report, table or other file that could not be written."""
-        from knockon.data.replacing import check_outputs, page_path
         from knockon.files import table_writer
 
         check_outputs([self.report, table, *others], inputs)

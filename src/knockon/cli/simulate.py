@@ -8,6 +8,7 @@ from typer import Argument, Option
 import knockon as ko
 from knockon.cli.options import Overwrite, Ties
 from knockon.cli.output import OutputFormat, print_csv
+from knockon.data.replacing import check_outputs, user_path
 from knockon.errors import OptionError
 
 
@@ -28,9 +29,7 @@ class SimulateCommand(Ties):
     overwrite: Overwrite = False
 
     def run(self) -> None:
-        from knockon.data.replacing import check_outputs
-
-        folder = self.folder.expanduser()
+        folder = user_path(self.folder)
         name, paths = repr(str(self.folder)), [folder / "units.csv", folder / "ties.csv"]
         if not self.overwrite and any(path.exists() for path in paths):
             raise OptionError(

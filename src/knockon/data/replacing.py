@@ -16,11 +16,18 @@ _OTHER_FORMATS = (
 )
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path with ~ expanded. Path.expanduser fails on a file called ~copy.csv."""
+    if "\0" in os.fspath(path):
+        raise OptionError(f"A file's name cannot hold the character NUL, as {str(path)!r} does.")
+    return Path(os.path.expanduser(path))
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` only if no error follows."""
     try:
-        final = Path(path).expanduser().resolve()
+        final = _real(path)
         _require_writable(final, path)
         draft, replaces = final.with_name(f".{uuid4().hex[:8]}{final.suffix}"), final.exists()
         draft.touch(0o600 if replaces else 0o666, exist_ok=False)
@@ -37,13 +44,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, outputs that would destroy a file or cannot be written."""
-    sources = [path.expanduser() for path in inputs if path and path.expanduser().exists()]
+    sources = [source for source in map(_real, filter(None, inputs)) if os.path.exists(source)]
     seen = set()
     for path in filter(None, outputs):
-        final = path.expanduser().resolve()
+        final = _real(path)
         if final.exists() and any(final.samefile(source) for source in sources):
             raise OptionError(f"{str(path)!r} is an input. Choose another name for the output.")
-        if any(final.is_relative_to(source.resolve()) for source in sources):
+        if any(final.is_relative_to(source) for source in sources):
             raise OptionError(f"{str(path)!r} is inside an input. Choose another folder for it.")
         if final in seen:
             raise OptionError(f"Two outputs are both {str(path)!r}. Give each its own name.")
@@ -54,7 +61,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 def page_path(path: str | os.PathLike[str]) -> Path:
     if Path(path).suffix.lower() not in PAGES:
         raise OptionError(f"A report is a web page, so {str(path)!r} must end in .html.")
-    return Path(path).expanduser()
+    return user_path(path)
 
 
 def archive_path(path: str | os.PathLike[str]) -> Path:
@@ -62,7 +69,11 @@ def archive_path(path: str | os.PathLike[str]) -> Path:
         raise OptionError(
             f"A saved forest is a NumPy archive, so {str(path)!r} should end in .npz."
         )
-    return Path(path).expanduser()
+    return user_path(path)
+
+
+def _real(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(user_path(path)))
 
 
 def _require_writable(final: Path, typed: str | os.PathLike[str]) -> None:
@@ -70,6 +81,8 @@ def _require_writable(final: Path, typed: str | os.PathLike[str]) -> None:
         reason = "it is a folder. Name a file"
     elif not final.parent.is_dir():
         reason = "its folder does not exist"
+    elif final.is_symlink():
+        reason = "it is a link that leads back to itself"
     elif final.exists() and not final.is_file():
         reason = "it is a pipe or a device. Name a file"
     elif final.exists() and not (final.stat().st_mode & 0o200 and os.access(final, os.W_OK)):

@@ -80,6 +80,8 @@ class Sample:
             cluster_name=cluster,
         )
         refuse_cluster_codes(sample.covariates, cluster)
+        if weights is not None and np.ptp(sample.treatment[sample.weights > 0]) == 0:
+            raise DataError(f"Column {weights!r} (weights) is zero for one arm. Both need weight.")
         return sample.averaged_over(subset)
 
     @classmethod

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from knockon.data.replacing import user_path
 from knockon.errors import DataError, KnockonError, LimitError, listing
 
 MOST_BYTES = 4_000_000_000
@@ -21,7 +22,7 @@ _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.op
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[Path]:
     """The file itself, or a private copy of what a pipe or a compressed file holds."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     try:
         require_size(file.stat().st_size, MOST_BYTES, file.name)
         if (file.is_file() or file.is_dir()) and file.suffix.lower() not in (*_UNPACKERS, ".zip"):

@@ -14,7 +14,7 @@ from knockon.arrays import Floats
 from knockon.data.covariates import Coding, Covariates
 from knockon.data.ids import unique_ids
 from knockon.data.panel import Panel
-from knockon.data.replacing import archive_path, replacing
+from knockon.data.replacing import archive_path, replacing, user_path
 from knockon.data.sample import Sample
 from knockon.errors import DataError
 from knockon.forest.centring import ByAuto, ByForest, Centring
@@ -89,7 +89,10 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
 def read_forest(path: str | os.PathLike[str], n_jobs: int | None) -> SavedForest:
     name = os.fspath(path)
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        with (
+            user_path(path).open("rb") as file,
+            np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
+        ):
             header = json.loads(arrays["header"].tobytes())
             if header["format"] == FORMAT and header["version"] in range(1, VERSION + 1):
                 return _restore(*_migrated(header, arrays), n_jobs)
