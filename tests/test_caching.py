@@ -4,6 +4,12 @@ import os
 import subprocess
 import sys
 
+import numba
+import pytest
+
+from knockon.arguments import checked
+from knockon.errors import KnockonError
+
 SCRIPT = """
 import os
 import numba
@@ -24,3 +30,17 @@ def test_a_scratch_folder_is_the_last_resort_and_is_removed():
     folder = cache_folder(writable=False)
     assert "knockon-" in folder
     assert not os.path.exists(folder)
+
+
+def one():
+    return 1
+
+
+def test_a_damaged_cache_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    compile_and_run = checked(lambda: numba.njit(cache=True)(one)())
+    assert compile_and_run() == 1
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(index.read_bytes()[:20])
+    with pytest.raises(KnockonError, match=r"compiled code in .* is damaged"):
+        compile_and_run()

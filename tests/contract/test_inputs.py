@@ -62,6 +62,15 @@ def test_any_index(name, kind):
     assert_agrees(CASES[name].fit(data.set_axis(index)), name)
 
 
+@pytest.mark.parametrize("name", ["aaipw", "aipw", "did", "did_forest", "cluster_effect"])
+def test_ids_of_several_columns(name):
+    case, ids = CASES[name], CASES[name].data["id"]
+    areas, numbers = "v" + ids.str[1:-1], ids.str[-1].astype(int)
+    ties = TIES.map(lambda whole: f"v{whole[1:-1]}+{whole[-1]}")
+    fit = case.fit(case.data.assign(area=areas, id=numbers), ties, unit=["area", "id"])
+    assert_frame_equal(fit.tidy(), case.fit(unit="id").tidy())
+
+
 def test_rescaled_covariates(name):
     data = CASES[name].data
     rescaled = data.assign(**{INCOME: 1000 * data[INCOME] + 50_000, "rooms": data["rooms"] / 7 - 3})

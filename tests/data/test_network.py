@@ -1,3 +1,4 @@
+import igraph
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -81,3 +82,16 @@ def test_ties_to_strangers_are_refused_or_counted():
     assert network.aligned(ids, drop_unknown=True).cleaning.unknown == 1
     with pytest.raises(ko.DataError, match="No tie joins"):
         network.aligned(pd.Index([5, 6]), drop_unknown=True)
+
+
+def test_an_igraph_graph():
+    graph = igraph.Graph.TupleList([("ann", "bo", 2.0), ("cy", "bo", 0.5)], weights=True)
+    edges = ko.Network.from_networkx(graph, weight="weight").edges()
+    assert edges.to_numpy().tolist() == [["ann", "bo", 2.0], ["bo", "cy", 0.5]]
+
+
+def test_ids_of_several_columns_never_collide():
+    survey = pd.DataFrame({"village": ["a+b", "a", "a"], "id": ["c", "b+c", "c"], "friend": None})
+    assert len(ko.Network.from_nominations(survey, ["village", "id"], "friend")) == 3
+    with pytest.raises(ko.DataError, match="name both columns"):
+        ko.Network.from_nominations(survey, "id", "friend")

@@ -1,7 +1,9 @@
-"""Workbooks, Parquet and Stata."""
+"""Workbooks, Parquet, Stata, SAS, R and archives."""
 
 import datetime
+import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -12,10 +14,11 @@ import pytest
 
 from knockon import FileWarning
 from knockon.errors import DataError, OptionError
-from knockon.files import read_table
+from knockon.files import read_network, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::knockon.FileWarning")
 
+FROM_R = Path(__file__).parent / "from_r"
 ROWS = [
     ["id", "day", "rate", "paid", "cost"],
     ["007", datetime.date(2024, 1, 2), 1.234, True, "2,5"],
@@ -112,3 +115,80 @@ def test_a_cell_merged_down_several_rows_fills_them(workbook):
     book["data"].merge_cells("B3:B4")
     book.save(path)
     assert read_table(path)["town"].fillna("").tolist() == ["a", "a", ""]
+
+
+def test_a_merged_cell_in_an_open_document(tmp_path):
+    def cell(text, more=""):
+        start = f'<table:table-cell office:value-type="string" {more}>'
+        return f"{start}<text:p>{text}</text:p></table:table-cell>"
+
+    merged = cell("north", 'table:number-rows-spanned="2"')
+    rows = [
+        cell("y") + cell("town"),
+        cell(1) + merged,
+        cell(2) + "<table:covered-table-cell/>",
+        cell(3),
+    ]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text", "manifest")
+    )
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", f"<manifest:manifest {spaces}/>")
+        sheet = f'<table:table table:name="data">{body}</table:table>'
+        book.writestr("content.xml", f"<office:spreadsheet {spaces}>{sheet}</office:spreadsheet>")
+    assert read_table(tmp_path / "a.ods")["town"].fillna("").tolist() == ["north", "north", ""]
+
+
+def test_digits_that_a_worksheet_stores_as_text(workbook):
+    with pytest.warns(FileWarning, match="'zip' is digits stored as text"):
+        table = read_table(workbook(data=[["zip", "y"], ["10008", 1], ["10015", 2]]))
+    assert table["zip"].tolist() == ["10008", "10015"]
+    all_text = read_table(workbook(data=[["age", "y"], ["30", "1"], ["41", "2"]]))
+    assert all_text["age"].tolist() == [30, 41]
+
+
+@pytest.mark.parametrize("name", ["survey.rds", "survey.sas7bdat"])
+def test_tables_that_r_saved(name):
+    table = read_table(FROM_R / name, text_columns=["id"])
+    assert table["id"].tolist() == ["36061000001", "36061000002", "36061000003"]
+    assert table["town"].fillna("?").tolist() == ["Évora", "?", "?"]
+    assert table["born"].tolist() == [
+        pd.Timestamp("2024-01-02"),
+        pd.NaT,
+        pd.Timestamp("1850-06-01"),
+    ]
+    assert table["seen"].tolist() == [
+        pd.Timestamp("2024-01-02 10:00"),
+        pd.NaT,
+        pd.Timestamp("2020"),
+    ]
+
+
+def test_the_classes_of_r():
+    table = read_table(FROM_R / "survey.rds")
+    assert table["phone"].dropna().tolist() == [2**60 + 1, 3]
+    assert table["paid"].tolist() == table["born"].tolist()
+    assert table["tenure"].tolist() == ["Own", "Other (2)", "Other (3)"]
+    assert table["age"].fillna(0).tolist() == [30, 0, 41]
+    assert read_table(FROM_R / "survey.rds", labels=False)["tenure"].tolist() == [1, 2, 3]
+    assert read_network(FROM_R / "ties.rds").edges().to_numpy().tolist() == [["a", "b"], ["a", "c"]]
+    with pytest.raises(DataError, match="2 data frames"):
+        read_table(FROM_R / "two.rda")
+
+
+def test_each_part_of_a_parquet_folder_keeps_its_index(tmp_path):
+    frame = pd.DataFrame({"y": np.arange(6.0)}).rename_axis("id")
+    for start in (0, 3):
+        frame[start : start + 3].to_parquet(tmp_path / f"{start}.parquet")
+    pd.testing.assert_frame_equal(read_table(tmp_path), frame.reset_index())
+
+
+def test_a_zip_of_several_files_is_asked_about(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("a.csv", "b.csv", "__MACOSX/._a.csv"):
+            archive.writestr(name, "x,y\n1,2\n")
+    with pytest.raises(DataError, match=r"one file, not \['a.csv', 'b.csv'\]"):
+        read_table(tmp_path / "a.zip")

@@ -1,5 +1,7 @@
-"""Networks from edge lists, with and without headers, and from surveys."""
+"""Networks from edge lists, with and without headers, surveys, matrices and graph files."""
 
+import igraph
+import networkx as nx
 import pandas as pd
 import pytest
 
@@ -139,3 +141,37 @@ def test_other_formats(workbook, tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_stata(tmp_path / "a.dta")
     assert ties(tmp_path / "a.parquet") == ties(tmp_path / "a.dta") == EXPECTED
+
+
+@pytest.mark.parametrize("kind", ["graphml", "gml", "gexf", "pajek"])
+def test_graph_files(tmp_path, kind):
+    graph = nx.DiGraph([(f"h{a}", f"h{b}", {"weight": a + b / 4}) for a, b in EXPECTED])
+    graph.add_node("alone")
+    path = tmp_path / f"a.{kind.replace('pajek', 'net')}"
+    getattr(nx, f"write_{kind}")(graph, path)
+    assert ties(path, weight="weight") == set(graph.edges(data="weight"))
+    assert read_network(path).describe() == "5 units, 4 directed ties, 2 with no neighbour"
+    assert not read_network(path, directed=False).directed
+
+
+@pytest.mark.parametrize("kind", ["graphml", "gml"])
+def test_igraph_files_keep_their_names(tmp_path, kind):
+    igraph.Graph.TupleList([("ann", "bo"), ("bo", "cy")], directed=True).write(
+        str(tmp_path / f"a.{kind}")
+    )
+    assert ties(tmp_path / f"a.{kind}") == {("ann", "bo"), ("bo", "cy")}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.dta"])
+def test_a_labelled_matrix_with_its_columns_in_any_order(tmp_path, name):
+    matrix = pd.DataFrame({"c": [0, 3, 0], "a": [0, 2, 0], "b": [2, 0, 3]}, index=list("abc"))
+    method = {"xlsx": "excel", "dta": "stata"}.get(name[2:], name[2:])
+    getattr(matrix.rename_axis("id"), f"to_{method}")(tmp_path / name)
+    edges = read_network(tmp_path / name).edges()
+    assert edges.to_numpy().tolist() == [["a", "b", 2], ["b", "c", 3]]
+
+
+@pytest.mark.parametrize("header", ["village,id,friend1,friend2", "village,source,target,note"])
+def test_ids_that_restart_in_each_village(saved, header):
+    path = saved(f"{header}\n1,1,2,\n1,2,,\n2,1,,\n2,2,1,\n")
+    assert ties(path, within="village") == {("1+1", "1+2"), ("2+2", "2+1")}

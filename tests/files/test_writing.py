@@ -54,6 +54,9 @@ def test_a_workbook_holds_no_formula(tmp_path):
     [
         (pd.DataFrame({"id": ["a", "b\x07"]}), "a.xlsx", DataError),
         (pd.DataFrame({"y": np.zeros(2**20)}), "a.xlsx", LimitError),
+        (pd.DataFrame({"id": ["a" * 40_000]}), "a.xlsx", DataError),
+        (pd.DataFrame({"id": ["a\0b"]}), "a.csv", DataError),
+        (pd.DataFrame({"id": [1, "a"]}), "a.parquet", DataError),
         (TABLE, "a.docx", OptionError),
     ],
 )
@@ -62,3 +65,24 @@ def test_a_failure_leaves_the_old_file(tmp_path, frame, name, error):
     with pytest.raises(error):
         write_table(frame, tmp_path / name)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_values_that_a_format_would_change(tmp_path, name):
+    days = pd.to_datetime(["1850-06-01", "2020-01-01"])
+    write_table(pd.DataFrame({"day": days, "tile": ["a_x0012_b", "c\rd"]}), tmp_path / name)
+    back = read_table(tmp_path / name)
+    assert [day[:10] for day in back["day"]] == ["1850-06-01", "2020-01-01"]
+    assert back["tile"].str.replace("\r", "\n").tolist() == ["a_x0012_b", "c\nd"]
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    path = tmp_path / "~a.csv"
+    path.touch()
+    path.chmod(0o640)
+    write_table(TABLE, path)
+    assert path.stat().st_mode & 0o777 == 0o640
+    path.chmod(0o400)
+    with pytest.raises(DataError, match="write-protected"):
+        write_table(TABLE[:1], path)
+    assert len(read_table(path)) == len(TABLE)

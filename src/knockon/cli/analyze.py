@@ -79,6 +79,11 @@ class AnalyzeCommand(FitsEffect, Ties):
             key = unit if unit and set(unit) <= set(header) else self._only_other(header, named)
             table = read(text_columns=[*key, self.cluster])
         results = self.read(self.outcomes, [n for n in named if n not in header], unit or key)
+        if not unit and key[0] not in results:
+            raise OptionError(
+                f"{self.outcomes.name} has no column {key[0]!r} to join on. Set `unit` to its ids: "
+                f"one of {listing(results.columns, most=12)}."
+            )
         for name in results.columns.intersection(header).difference([*key, *_ROW_NUMBERS]):
             tell(f"Note: both files have a column {name!r}. The assignment's is used.")
         return with_outcomes(table, key, results, unit or key), key
