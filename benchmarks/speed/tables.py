@@ -34,9 +34,9 @@ def networkx_graph(path):
     return nx.from_pandas_edgelist(pd.read_csv(path))
 
 
-def compare(job, path, ours, peer_name, peer, peer_repeats=3):
-    our_time = best_time(partial(ours, path))
-    peer_time = best_time(partial(peer, path), peer_repeats)
+def compare(job, path, ours, peer_name, peer, repeats=7):
+    our_time = best_time(partial(ours, path), max(repeats, 3))
+    peer_time = best_time(partial(peer, path), repeats)
     return {
         "job": job,
         "knockon": seconds(our_time),
@@ -50,10 +50,15 @@ def reading(folder):
     graphs = ko.read_network, "pandas and networkx", networkx_graph, 1
     table = f"{UNITS:,} rows by 12 columns"
     with_commas = partial(pd.read_csv, sep=";", decimal=",")
+    command, named = "The same, for a command that names 6", ["x3", "x5", "x7", "x9", "region"]
+    as_a_command = partial(ko.read_table, columns=named, text_columns=["id"], others=False)
+    some = partial(pd.read_csv, usecols=["id", *named])
     return [
         compare(f"{TIES:,} ties, numeric ids", folder / "ties.csv", *graphs),
         compare(f"{TIES:,} ties, text ids", folder / "text-ties.csv", *graphs),
         compare(f"CSV, {table}", folder / "units.csv", ko.read_table, "pandas", pd.read_csv),
+        compare(command, folder / "units.csv", as_a_command, "pandas", pd.read_csv),
+        compare(command, folder / "units.csv", as_a_command, "pandas with `usecols`", some),
         compare(
             "The same, decimal commas", folder / "commas.csv", ko.read_table, "pandas", with_commas
         ),

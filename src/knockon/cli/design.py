@@ -64,7 +64,8 @@ class DesignCommand(Reports, Ties):
         if self.data is None:
             self.unused("sheet drop_unknown", "without `data`")
         else:
-            settings["data"] = self.read(self.data, [self.pre_outcome, self.susceptibility], labels)
+            measured = self.pre_outcome, self.susceptibility
+            settings["data"] = self.read(self.data, measured, labels, others=False)
         networks = [self.read_ties(path) for path in self.edges]
         design = ko.causal_clustering(networks if len(networks) > 1 else networks[0], **settings)
         strata = None if self.stratify == "none" else self.stratify

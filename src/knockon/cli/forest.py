@@ -83,7 +83,9 @@ class ForestCommand(FitsEffect, Averages, Designed):
         fit = ko.load_forest(saved, n_jobs=self.n_jobs)
         codings = fit.sample.covariates.codings
         text = [coding.name for coding in codings if coding.levels is not None]
-        table = self.read(self.data, fit.sample.covariates.names, [*text, *split(self.unit)])
+        table = self.read(
+            self.data, fit.sample.covariates.names, [*text, *split(self.unit)], others=False
+        )
         effects = self._labelled(fit.predict(table, level=self.level), table)
         if self.output is None:
             print_csv(effects)

@@ -56,8 +56,8 @@ class Grid:
         return replace(self, columns=[self.columns[j] for j in used], stored=stored)
 
     def without(self, unwanted: Flags) -> "Grid":
-        if not unwanted[1:].any():  # a slice copies nothing
-            return self.between(int(unwanted[:1].sum()))
+        if not unwanted.any():
+            return self
         columns = [column.filter(~unwanted) for column in self.columns]
         return replace(self, columns=columns, row_numbers=self.row_numbers[~unwanted])
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from knockon.arguments import checked
-from knockon.data.columns import as_names, column
+from knockon.data.columns import as_names
 from knockon.data.ids import as_text
-from knockon.errors import DataError, OptionError, require_choice
+from knockon.errors import DataError, OptionError, require_choice, suggestion
 from knockon.files.delimited import read_delimited
 from knockon.files.graphs import GRAPHS
 from knockon.files.grid import Grid, unguarded
@@ -75,8 +75,11 @@ def read_table(
             # A misspelt name needs the others, to be told its nearest.
             kept = names if others or not set(wanted) <= set(names) else wanted
             table = typed_columns(grid, names, wanted, ids, decimal, kept)
-    for name in wanted if required else table.columns.intersection(wanted):
-        note_near_twins(column(table, name, f"in {file.name}"), f"{file.name}: column {name!r}")
+    for name in wanted:
+        if name in table:
+            note_near_twins(table[name], f"{file.name}: column {name!r}")
+        elif required:
+            raise DataError(f"{file.name} has no column {name!r}. {suggestion(name, table)}")
     return table
 
 
@@ -102,7 +105,7 @@ def split_header(grid: Grid, headed: bool, wanted: Sequence[str]) -> tuple[Grid,
     """The rows below the header, and the names of their columns."""
     if not headed:
         return grid, column_names([""] * len(grid.columns), wanted, grid.origin)
-    header = grid.row(0)
+    header, grid = grid.row(0), grid.between(1)
     spelt = unguarded(pa.array(header)).to_pylist() if grid.separator else header
     names = column_names(spelt, wanted, grid.origin)
     # Files joined end to end repeat their header.
