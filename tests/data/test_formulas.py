@@ -20,6 +20,7 @@ TABLE = pd.DataFrame(
         "word": np.where(CODES == 2, "y", "n"),
         "rank": pd.Categorical.from_codes(CODES - 1, ["low", "mid", "high"], ordered=True),
         "flag": X > 0,
+        "born": pd.Timestamp("1980") + pd.to_timedelta(30 * np.arange(200), "D"),
     }
 )
 
@@ -29,6 +30,7 @@ TABLE = pd.DataFrame(
     [
         *("I(code == 2)", "I(code.isin([2]))", "C(code, contr.treatment(base=2))"),
         *("I(word == 'y')", "I(rank >= 'mid')", "I(flag & (x < 1))"),
+        *("I(born >= '1980-01-31')", "I(born.dt.year)"),
         *("I(x.clip(-1, 1))", "I((x + 1).abs())", "Q('my x')", "np.sqrt(`my x`)"),
     ],
 )

@@ -186,6 +186,12 @@ def test_each_part_of_a_parquet_folder_keeps_its_index(tmp_path):
     pd.testing.assert_frame_equal(read_table(tmp_path), frame.reset_index())
 
 
+def test_a_parquet_partition_keeps_its_zeros(tmp_path):
+    frame = pd.DataFrame({"y": [1, 2], "village": ["007", "10"], "year": 2020})
+    frame.to_parquet(tmp_path, partition_cols=["village", "year"])
+    pd.testing.assert_frame_equal(read_table(tmp_path), frame, check_dtype=False)
+
+
 def test_a_zip_of_several_files_is_asked_about(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for name in ("a.csv", "b.csv", "__MACOSX/._a.csv"):

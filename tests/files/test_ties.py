@@ -121,6 +121,8 @@ def test_weights(saved):
         ("1,2,3\n2,3,1\n3,1,2\n4,1,2\n", {}, DataError, "column3 could be anything"),
         ("id,friend,q1,q2,q3\n7,8,1,5,2\n", {}, DataError, "Set `source` and `target`"),
         ("id,home\n1,1\n2,1\n3,2\n4,2\n", {}, DataError, "list of groups"),
+        ("person,club\n1,1\n1,2\n2,1\n3,2\n4,2\n", {}, DataError, "list of groups"),
+        ("id,age\n" + "".join(f"{n},{20 + n}\n" for n in range(20)), {}, DataError, "or traits"),
         ("0,1,0\n1,0,1\n0,1,0\n", {}, DataError, "matrix"),
         ("source,target\n" + TIES, {"source": "sorce"}, DataError, "Did you mean 'source'"),
         ("source,target\n" + TIES, {"weight": "w"}, DataError, "no column 'w'"),
@@ -152,6 +154,13 @@ def test_graph_files(tmp_path, kind):
     assert ties(path, weight="weight") == set(graph.edges(data="weight"))
     assert read_network(path).describe() == "5 units, 4 directed ties, 2 with no neighbour"
     assert not read_network(path, directed=False).directed
+
+
+def test_pajek_labels(saved):
+    text = '*Vertices 3\r\n1 "Zoë"\r\n2 "Bo B"\r\n3 "Cy"\r\n*Arcs\r\n1 2\r\n*Edges\r\n'
+    assert ties(saved(text, "a.net", "cp1252"), encoding="cp1252") == {("Zoë", "Bo B")}
+    with pytest.raises(DataError, match="a label of its own"):
+        read_network(saved(text.replace("Cy", "Zoë"), "a.net"))
 
 
 @pytest.mark.parametrize("kind", ["graphml", "gml"])

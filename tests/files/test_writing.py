@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from knockon.errors import DataError, LimitError, OptionError
+from knockon.errors import DataError, FileWarning, LimitError, OptionError
 from knockon.files import csv_text, read_table, write_table
 
 TABLE = pd.DataFrame(
@@ -74,6 +74,11 @@ def test_values_that_a_format_would_change(tmp_path, name):
     back = read_table(tmp_path / name)
     assert [day[:10] for day in back["day"]] == ["1850-06-01", "2020-01-01"]
     assert back["tile"].str.replace("\r", "\n").tolist() == ["a_x0012_b", "c\nd"]
+
+
+def test_a_named_index_is_not_lost_in_silence(tmp_path):
+    with pytest.warns(FileWarning, match="'id', is not written"):
+        write_table(TABLE.set_index("id"), tmp_path / "a.csv")
 
 
 def test_a_replaced_file_keeps_its_permissions(tmp_path):

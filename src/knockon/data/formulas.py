@@ -12,7 +12,7 @@ import pandas as pd
 from knockon.arrays import Flags, Floats
 from knockon.data.columns import column
 from knockon.data.covariates import MISSING, Coding, Covariates, Features, centre_and_scale
-from knockon.data.kinds import level_text
+from knockon.data.kinds import Kind, level_text
 from knockon.errors import DataError, OptionError, listing, suggestion
 
 NEIGHBOUR_CALL = re.compile(r"(?<![`\w])neighbou?r_(sum|mean)\(")
@@ -21,6 +21,10 @@ _LONE_DOT = re.compile(r"(?<![^\s+*:(-])\.(?![\w.])")
 
 def names_in(formula: str) -> list[str]:
     """The variables of a right-hand side: not its functions, their keywords or quoted text."""
+    return list(dict.fromkeys(name for name, _ in _uses(formula)))
+
+
+def _uses(formula: str) -> list[tuple[str, bool]]:
     from formulaic import Formula as Parsed, SimpleFormula
     from formulaic.errors import FormulaicError
 
@@ -33,7 +37,7 @@ def names_in(formula: str) -> list[str]:
         # What neighbours are summed over is itself a formula, and need not be Python.
         terms = Parsed(NEIGHBOUR_CALL.sub("(", formula), _ordering="none")
         if isinstance(terms, SimpleFormula):
-            return list(dict.fromkeys(name for term in terms for name in _variables(term)))
+            return [use for term in terms for use in _variables(term)]
     except (FormulaicError, SyntaxError) as error:
         raise _unusable(formula, error) from None
     raise OptionError(
@@ -59,7 +63,7 @@ class Formula:
     covariates: Covariates  # the table's columns that it uses
     centres: Floats
     scales: Floats
-    _originals: Mapping[str, Any]  # how each category or truth value gets back its own values
+    _originals: Mapping[str, Any]  # how each category, date or truth value gets back its own values
     _spec: Any
     _functions: Mapping[str, Callable[..., Any]]
 
@@ -85,6 +89,9 @@ class Formula:
             raise OptionError(f"The formula {text!r} cannot use {listing(misused)} as a covariate.")
         covariates = Covariates.from_frame(frame, [name for name in used if name in frame.columns])
         originals = {c.name: _original(c, column(frame, c.name, "")) for c in covariates.codings}
+        # Elsewhere a date is its count of days, so that it can be a term or enter a spline.
+        dates = [c.name for c in covariates.codings if c.is_date]
+        originals |= {name: Kind.DATE for name, asked in _uses(text) if asked and name in dates}
         table = _filled(covariates, originals).assign(**extra)
         try:
             with np.errstate(all="ignore"):
@@ -112,7 +119,7 @@ class Formula:
         """Which columns depend on any of these variables."""
         flagged: set[str] = set()
         for term, positions in self._spec.term_indices.items():
-            if any(name in variables for name in _variables(term)):
+            if any(name in variables for name, _ in _variables(term)):
                 flagged.update(self._spec.column_names[position] for position in positions)
         return np.array([name in flagged for name in self.names], dtype=bool)
 
@@ -121,23 +128,28 @@ class Formula:
         return Features(stacked.names, (stacked.values - self.centres) / self.scales)
 
 
-def _variables(term: Any) -> Iterator[str]:
-    """formulaic's `required_variables` misses the x of (x + 1).abs(), and cuts a.b down to a."""
+def _variables(term: Any) -> Iterator[tuple[str, bool]]:
+    """Each variable, and whether it is compared or asked for an attribute, as a date would be.
+
+    formulaic's `required_variables` misses the x of (x + 1).abs(), and cuts a.b down to a.
+    """
     from formulaic.utils.code import sanitize_variable_names
 
     for factor in term.factors:
         if factor.eval_method.value == "lookup":
-            yield factor.expr
+            yield factor.expr, False
         elif factor.eval_method.value == "python":
             quoted: dict[str, str] = {}
             nodes = list(ast.walk(ast.parse(sanitize_variable_names(factor.expr, {}, quoted))))
             called = [node.func for node in nodes if isinstance(node, ast.Call)]
+            asking = (node for node in nodes if isinstance(node, ast.Compare | ast.Attribute))
+            asked = [child for node in asking for child in ast.iter_child_nodes(node)]
             for node in nodes:
                 match node:
                     case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
-                        yield name
+                        yield name, node in asked
                     case ast.Name(name) if node not in called:
-                        yield quoted.get(name, name)
+                        yield quoted.get(name, name), node in asked
 
 
 def _original(coding: Coding, values: pd.Series) -> Any:
@@ -158,10 +170,13 @@ def _filled(covariates: Covariates, originals: Mapping[str, Any]) -> pd.DataFram
     table = {}
     for coding, values in zip(covariates.codings, covariates.values.T, strict=True):
         original = originals[coding.name]
-        if coding.levels is None:
-            table[coding.name] = np.where(np.isnan(values), coding.fill, values).astype(original)
-        else:
+        if coding.levels is not None:
             table[coding.name] = original[np.nan_to_num(values, nan=len(coding.levels)).astype(int)]
+        elif original is Kind.DATE:
+            seconds = np.nan_to_num(values, nan=coding.fill) * 86_400
+            table[coding.name] = seconds.round().astype("datetime64[s]")
+        else:
+            table[coding.name] = np.nan_to_num(values, nan=coding.fill).astype(original)
     return pd.DataFrame(table, index=pd.RangeIndex(len(covariates.values)))
 
 

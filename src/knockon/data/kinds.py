@@ -20,7 +20,7 @@ from knockon.errors import DataError, listing, note
 EXACT_FLOATS = 2**53
 _FEW_NUMBERS = 10
 _VALUES_TRIED = 25
-_TYPED_OBJECTS = ("decimal", "integer", "floating", "mixed-integer-float", "boolean")
+_TYPED_OBJECTS = ("decimal", "integer", "floating", "mixed-integer-float", "boolean", "timedelta")
 
 
 class Kind(StrEnum):

@@ -362,6 +362,9 @@ def _has_matching_labels(table: pd.DataFrame) -> bool:
 
 def _in_row_order(matrix: pd.DataFrame) -> pd.DataFrame:
     if not _has_matching_labels(matrix):
+        numbered = matrix.columns.equals(pd.RangeIndex(len(matrix.columns)))
+        if not numbered and matrix.columns.isin(matrix.index).any():
+            raise DataError("The matrix has other ids along its top than down its side.")
         return matrix
     rows, columns = (unique_ids(labels.to_series()) for labels in matrix.axes)
     return matrix.iloc[:, locate(rows, columns)].fillna(0)

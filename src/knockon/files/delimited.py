@@ -33,7 +33,7 @@ def read_delimited(
 ) -> Grid:
     if separator is not None and len(separator.encode()) != 1:
         raise OptionError(f"separator must be one character, such as ';', not {separator!r}.")
-    content, is_ascii = _read_utf8(path, encoding)
+    content, is_ascii = read_utf8(path, encoding)
     head = content[: content.find(b"\n", _HEAD_BYTES) + 1 or None].decode()
     hint = re.match(r'"?sep=([!-~\t ])"?[,;\t]*(?=\n)', head)  # Excel's own
     if hint:
@@ -70,7 +70,7 @@ def read_delimited(
     return Grid(path.name, columns, np.arange(len(columns[0])) + skipped + 1, separator)
 
 
-def _read_utf8(path: Path, encoding: str) -> tuple[bytes | mmap.mmap, bool]:
+def read_utf8(path: Path, encoding: str) -> tuple[bytes | mmap.mmap, bool]:
     """The text as UTF-8, which Arrow reads, with one kind of line end; and whether it is ASCII."""
     with path.open("rb") as file:  # mapped, since a copy takes a third as long as parsing
         content: Any = file.peek(1) and mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -13,7 +13,6 @@ from knockon.data.columns import as_names
 from knockon.data.ids import as_text
 from knockon.errors import DataError, OptionError, require_choice, suggestion
 from knockon.files.delimited import read_delimited
-from knockon.files.graphs import GRAPHS
 from knockon.files.grid import Grid, unguarded
 from knockon.files.header import column_names, holds_names
 from knockon.files.margins import data_rows
@@ -22,6 +21,7 @@ from knockon.files.stored import is_stored, read_stored
 from knockon.files.values import note_near_twins, typed_columns
 from knockon.files.workbooks import WORKBOOKS, read_sheet
 
+GRAPHS = {".graphml": "GraphML", ".gml": "GML", ".gexf": "GEXF", ".net": "Pajek"}
 _UNREAD = (*GRAPHS, ".json", ".numbers", ".pdf", ".feather", ".docx", ".npz", ".7z", ".tar", ".zst")
 
 

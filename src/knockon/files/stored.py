@@ -1,5 +1,6 @@
 """Parquet, Stata, SPSS, SAS and R files, whose columns already have names and types."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,10 @@ def read_stored(file: Path, wanted: Sequence[str], encoding: str, labels: bool) 
 def _parquet(file: Path, _: str | None) -> Stored:
     from pyarrow.dataset import dataset
 
-    whole = dataset(file, partitioning="hive")
+    found = dataset(file, partitioning="hive")
+    padded = re.findall(r"([^/]+)=0\d", "/".join(found.files))  # Arrow would read id=007 as 7
+    fields = [f.with_type(pa.string()) if f.name in padded else f for f in found.schema]
+    whole = dataset(file, pa.schema(fields), partitioning="hive")
     # Each part of a folder has its own saved index.
     parts = [
         part.to_table(whole.schema).replace_schema_metadata(part.physical_schema.metadata)

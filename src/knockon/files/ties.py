@@ -11,7 +11,6 @@ from knockon.data.network import Network, labelled_matrix
 from knockon.errors import DataError, OptionError, note
 from knockon.files import reading
 from knockon.files.ends import USUAL_NAMES, TieRoles, has_header
-from knockon.files.graphs import GRAPHS, read_graph
 from knockon.files.grid import Grid, all_match
 from knockon.files.header import is_number, names_found
 from knockon.files.margins import data_rows
@@ -19,6 +18,7 @@ from knockon.files.opening import opened
 from knockon.files.stored import is_stored, read_stored
 from knockon.files.values import note_near_twins, typed_columns
 
+_FEW_TIES = 10
 _NO_HEADER = (
     "{} has no header, so {} could be anything. Set `source` to column1 and `target` to column2, "
     "or add a header such as id,friend1,friend2. A matrix needs ids along its top and side."
@@ -65,10 +65,12 @@ def read_network(
     named, one_way = roles.named, bool(directed)
     with opened(path) as file:
         reading.check_options(file, sheet, decimal)
-        if file.suffix.lower() in GRAPHS:
+        if kind := reading.GRAPHS.get(file.suffix.lower()):
+            from knockon.files.graphs import read_graph  # networkx is slow to import
+
             if source or targets or groups:
                 raise OptionError(f"{file.name} has no columns for `source`, `target` or groups.")
-            return read_graph(file, weight, directed, encoding)
+            return read_graph(file, kind, weight, directed, encoding)
         if is_stored(file):
             frame = read_stored(file, named, encoding, labels=True)
         else:
@@ -115,9 +117,10 @@ def _from_grid(grid: Grid, roles: TieRoles, decimal: str | None) -> pd.DataFrame
 
 
 def _refuse_groups(first: pd.Series, second: pd.Series, file: str) -> None:
-    for units, groups in ((first, second), (second, first)):
-        if 2 * groups.nunique() <= len(units) and units.is_unique:
-            raise DataError(
-                f"{file} gives each {units.name!r} one {groups.name!r}, as a list of groups does. "
-                "List a tie for each pair in a group. If these are ties, set `source` and `target`."
-            )
+    """Ends with unusual names are in doubt if one has far fewer ids, or the first never repeats."""
+    fewer, more = sorted([first.nunique(), second.nunique()])
+    if 2 * fewer <= more or (first.is_unique and len(first) > _FEW_TIES):
+        raise DataError(
+            f"{file} pairs {first.name!r} with {second.name!r} as a list of groups or traits does. "
+            "List a tie for each pair in a group. If these are ties, set `source` and `target`."
+        )

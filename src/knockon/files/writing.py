@@ -16,7 +16,7 @@ import pyarrow as pa
 from knockon.arguments import checked
 from knockon.data.columns import Table, to_pandas
 from knockon.data.replacing import replacing
-from knockon.errors import DataError, KnockonError, LimitError, OptionError
+from knockon.errors import DataError, KnockonError, LimitError, OptionError, listing, note
 from knockon.files.grid import guarded
 from knockon.files.workbooks import EXACT_BELOW
 
@@ -36,6 +36,8 @@ def write_table(frame: Table, path: str | os.PathLike[str]) -> None:
         >>> ko.write_table(ko.simulate(n=100).units, "units.parquet")
     """
     write, table = table_writer(path), to_pandas(frame)
+    if lost := [name for name in table.index.names if name is not None and name not in table]:
+        note(f"The index, {listing(lost)}, is not written. To keep it, call reset_index() first.")
     with replacing(path) as scratch:
         try:
             write(table, scratch)
