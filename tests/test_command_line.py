@@ -44,6 +44,9 @@ def test_files_are_joined_by_id_and_never_by_row_number(run_cli):
     assert estimate(run_cli, *analyze) == pytest.approx(expected)
     units[["town", "id", "cluster", "treatment"]].to_csv("a.csv")
     assert "Set --unit" in run_cli(*analyze)[2]
+    units[["town", "id", "cluster", "treatment"]].rename(columns={"id": "UNIT"}).to_csv("a.csv")
+    assert "o.csv has no column 'unit' to join on" in run_cli(*analyze)[2]
+    assert estimate(run_cli, *analyze, "--unit=id") == pytest.approx(expected)
 
 
 def test_an_experiment_whose_ids_restart_in_each_village(run_cli):

@@ -189,3 +189,15 @@ def test_a_few_numbers_are_called_a_dose():
     fit = ko.partial_linear(table, **OPTIONS | {"treatment": "tenure", "covariates": ["price"]})
     assert "dose tenure (1, 2, 3)" in fit.finding
     assert "ATE" not in fit.finding
+
+
+def test_a_new_table_must_mean_what_the_fitted_one_did(tmp_path):
+    table, roles = make_table(0), {"outcome": "y", "treatment": "treated"}
+    ko.causal_forest(table, **roles, covariates=["born", "town"], trees=40).save(tmp_path / "a.npz")
+    forest = ko.load_forest(tmp_path / "a.npz")
+    in_text = table.assign(born=table["born"].dt.strftime("%d %B %Y"))
+    pd.testing.assert_frame_equal(forest.predict(in_text), forest.predict(forest.sample.frame))
+    with pytest.raises(ko.DataError, match="fitted as dates"):
+        forest.predict(table.assign(born=45_292))
+    with pytest.warns(ko.FileWarning, match="count as missing: 'york'"):
+        forest.predict(table.assign(town="york"))

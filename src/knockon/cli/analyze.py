@@ -62,19 +62,19 @@ class AnalyzeCommand(FitsEffect, Ties):
 
     def _read(self, path: Path) -> tuple["pd.DataFrame", list[str]]:
         """The assignment with its outcomes, and the names of its columns of ids."""
-        from knockon.experiment.analysis.known import with_outcomes
+        from knockon.experiment.analysis.known import EXPECTED_SPILLOVER, STRATUM, with_outcomes
 
-        roles, unit = [self.treatment, self.cluster], split(self.unit)
+        unit, written = split(self.unit), ["unit", STRATUM, EXPECTED_SPILLOVER]  # by knockon design
         named = [*self.measured, self.pre_outcome, self.denominator, self.strata]
         # The ids' column is found first and then read as text, so that 1.10 is not taken for 1.1.
         if self.outcomes is None:
+            hints = [*named, self.cluster, *written]
             if self.edges and not unit:
-                unit = self._only_other(self.read(path, [*roles, *named], []).columns, named)
-            return self.read(path, [*roles, *named], [*unit, self.cluster]), unit
+                unit = self._only_other(self.read(path, hints, []).columns, named)
+            return self.read(path, hints, [*unit, self.cluster], others=False), unit
+        roles = [self.treatment, self.cluster, *unit, *written]
         with self.own_encoding("assignment") as encoding:
-            read = partial(
-                ko.read_table, path, columns=[*roles, *unit], encoding=encoding, required=False
-            )
+            read = partial(ko.read_table, path, columns=roles, encoding=encoding, required=False)
             header = read().columns
             key = unit if unit and set(unit) <= set(header) else self._only_other(header, named)
             table = read(text_columns=[*key, self.cluster])
@@ -89,11 +89,13 @@ class AnalyzeCommand(FitsEffect, Ties):
         return with_outcomes(table, key, results, unit or key), key
 
     def _only_other(self, header: Iterable[str], named: list[Text]) -> list[str]:
-        """The ids are beyond doubt if every other column has a role."""
+        """The ids are beyond doubt if they are called `unit`, or every other column has a role."""
         from knockon.experiment.analysis.known import EXPECTED_SPILLOVER, STRATUM
 
         taken = {*named, self.cluster, STRATUM, EXPECTED_SPILLOVER, *_ROW_NUMBERS}
         others = [name for name in header if name not in taken]
+        if "unit" in others:
+            return ["unit"]
         if len(others) != 1:
             raise OptionError(
                 f"{self.assignment.name} has the columns {listing(header, most=12)}. Set `unit` to "

@@ -9,7 +9,7 @@ import pandas as pd
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import column, numbers
 from knockon.data.kinds import Kind, days, kind_of, level_text
-from knockon.errors import DataError, LimitError, listing
+from knockon.errors import DataError, LimitError, listing, note
 
 MAX_LEVELS = 5_000
 MAX_CELLS = 1_000_000_000
@@ -91,7 +91,15 @@ class Covariates:
         """The same covariates of another table, by name. An unseen category becomes missing."""
         values = allocate(len(frame), len(self.codings))
         for position, coding in enumerate(self.codings):
-            values[:, position] = _encode(column(frame, coding.name, "covariate"), coding.levels)
+            series = column(frame, coding.name, "covariate")
+            if coding.is_date and series.count() and not _holds_dates(series):
+                raise DataError(
+                    f"Covariate {coding.name!r} was fitted as dates, but now has "
+                    f"{listing(series.dropna(), 3)}. Write them like 2024-01-31."
+                )
+            values[:, position] = _encode(series, coding.levels)
+            if len(unseen := series[np.isnan(values[:, position])].dropna().unique()):
+                note(f"New categories of {coding.name!r} count as missing: {listing(unseen)}.")
         return replace(self, values=values)
 
     def take(self, rows: Ints | Flags) -> "Covariates":

@@ -12,7 +12,7 @@ import pandas as pd
 from knockon.arrays import Flags, Floats
 from knockon.data.columns import column
 from knockon.data.covariates import MISSING, Coding, Covariates, Features, centre_and_scale
-from knockon.data.kinds import Kind, level_text
+from knockon.data.kinds import Kind, from_days, level_text
 from knockon.errors import DataError, OptionError, listing, suggestion
 
 NEIGHBOUR_CALL = re.compile(r"(?<![`\w])neighbou?r_(sum|mean)\(")
@@ -173,8 +173,7 @@ def _filled(covariates: Covariates, originals: Mapping[str, Any]) -> pd.DataFram
         if coding.levels is not None:
             table[coding.name] = original[np.nan_to_num(values, nan=len(coding.levels)).astype(int)]
         elif original is Kind.DATE:
-            seconds = np.nan_to_num(values, nan=coding.fill) * 86_400
-            table[coding.name] = seconds.round().astype("datetime64[s]")
+            table[coding.name] = from_days(np.nan_to_num(values, nan=coding.fill))
         else:
             table[coding.name] = np.nan_to_num(values, nan=coding.fill).astype(original)
     return pd.DataFrame(table, index=pd.RangeIndex(len(covariates.values)))

@@ -53,6 +53,10 @@ def days(values: pd.Series) -> Floats:
     return (instants - np.datetime64(0, "D")) / np.timedelta64(1, "D")
 
 
+def from_days(counts: Floats) -> np.ndarray:
+    return (counts * 86_400e6).round().astype("datetime64[us]")
+
+
 def plain(values: pd.Series) -> pd.Series:
     """The column in pandas' usual types, with one way to be missing: no NaN beside null, no ''."""
     if values.dtype == object:

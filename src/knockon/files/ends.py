@@ -63,7 +63,7 @@ def has_header(grid: Grid, named: Sequence[str]) -> bool:
         return True
     if _recurs(grid, first[0][0]) or all(_same_shape(cell, below) for cell, below in first[:2]):
         return False
-    if _usual_pair(row) or _OWN_ID.fullmatch(name_key(first[0][0])):
+    if _usual_pair(row) or any(_OWN_ID.fullmatch(name_key(cell)) for cell in row):
         return True
     if any(_recurs(grid, cell) for cell, _ in first[1:2]):
         return False

@@ -8,7 +8,7 @@ import pandas as pd
 from knockon.arguments import checked
 from knockon.data.columns import as_names
 from knockon.data.network import Network, labelled_matrix
-from knockon.errors import DataError, OptionError, note
+from knockon.errors import DataError, OptionError, listing, note
 from knockon.files import reading
 from knockon.files.ends import USUAL_NAMES, TieRoles, has_header
 from knockon.files.grid import Grid, all_match
@@ -87,19 +87,22 @@ def read_network(
             _refuse_groups(frame[source], frame[targets[0]], file.name)
         ends = [*groups, source], [*groups, *targets]
         network = Network.from_edges(frame, *ends, weight=weight, directed=one_way)
+    if frame[targets].isna().all(axis=None):
+        raise DataError(f"{file.name} has no ties: {listing(targets)} is empty in every row.")
     note_near_twins(network.nodes, file.name)
     return network
 
 
 def _from_grid(grid: Grid, roles: TieRoles, decimal: str | None) -> pd.DataFrame:
     """The columns that the ties need, or all of a matrix."""
-    corner, *labels = grid.row(0)
-    if not labels:
+    if len(top := grid.row(0)) == 1:
         raise DataError(f"{grid.origin} has one column, but a tie needs two: source and target.")
-    square = len(grid) == len(grid.columns) > 2 and not is_number(corner) and not roles.named
-    if square and set(labels) == set(grid.columns[0][1:].to_pylist()):
-        grid, names = reading.split_header(grid, True, [])
-        return typed_columns(grid, names, names, names[:1], decimal, names)
+    for side in (0, len(top) - 1) if len(top) > 2 and not roles.named else ():
+        labels = grid.columns[side][: 3 * len(top)].to_pylist()
+        if not is_number(top[side]) and set(top) <= set(labels):
+            grid, names = reading.split_header(grid, True, [])
+            ids = [names[side]]
+            return typed_columns(data_rows(grid, [side]), names, names, ids, decimal, names)
     headed = has_header(grid, roles.named)
     grid, names = reading.split_header(grid, headed, roles.named)
     if not (headed or roles.source or roles.targets):

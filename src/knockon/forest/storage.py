@@ -13,6 +13,7 @@ import pandas as pd
 from knockon.arrays import Floats
 from knockon.data.covariates import Coding, Covariates
 from knockon.data.ids import unique_ids
+from knockon.data.kinds import from_days
 from knockon.data.panel import Panel
 from knockon.data.replacing import archive_path, replacing, user_path
 from knockon.data.sample import Sample
@@ -179,7 +180,7 @@ def _sample(header: dict[str, Any], arrays: Mapping[str, Any]) -> Sample:
         if coding.levels is not None:
             codes = np.nan_to_num(entries, nan=-1).astype(np.int64)
             entries = pd.Categorical.from_codes(codes, list(coding.levels))
-        table[coding.name] = entries
+        table[coding.name] = from_days(entries) if coding.is_date else entries
     return Sample(
         frame=pd.DataFrame(table),
         outcome_name=header["outcome"],
