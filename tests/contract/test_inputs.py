@@ -71,6 +71,13 @@ def test_ids_of_several_columns(name):
     assert_frame_equal(fit.tidy(), case.fit(unit="id").tidy())
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].takes("covariates")])
+def test_the_result_says_how_each_covariate_was_read(name):
+    facts = reference(name).facts
+    assert facts["as amounts"] == f"{INCOME}, rooms"
+    assert facts["as categories"] == "region (3 levels)"
+
+
 def test_rescaled_covariates(name):
     data = CASES[name].data
     rescaled = data.assign(**{INCOME: 1000 * data[INCOME] + 50_000, "rooms": data["rooms"] / 7 - 3})

@@ -1,4 +1,3 @@
-import igraph
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -85,6 +84,7 @@ def test_ties_to_strangers_are_refused_or_counted():
 
 
 def test_an_igraph_graph():
+    igraph = pytest.importorskip("igraph", reason="igraph is under the GPL, so is no dependency")
     graph = igraph.Graph.TupleList([("ann", "bo", 2.0), ("cy", "bo", 0.5)], weights=True)
     edges = ko.Network.from_networkx(graph, weight="weight").edges()
     assert edges.to_numpy().tolist() == [["ann", "bo", 2.0], ["bo", "cy", 0.5]]

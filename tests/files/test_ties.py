@@ -1,6 +1,5 @@
 """Networks from edge lists, with and without headers, surveys, matrices and graph files."""
 
-import igraph
 import networkx as nx
 import pandas as pd
 import pytest
@@ -168,10 +167,10 @@ def test_pajek_labels(saved):
 
 
 @pytest.mark.parametrize("kind", ["graphml", "gml"])
-def test_igraph_files_keep_their_names(tmp_path, kind):
-    igraph.Graph.TupleList([("ann", "bo"), ("bo", "cy")], directed=True).write(
-        str(tmp_path / f"a.{kind}")
-    )
+def test_nodes_that_are_numbered_and_named_as_igraph_saves_them(tmp_path, kind):
+    graph = nx.DiGraph([("n0", "n1"), ("n1", "n2")])
+    nx.set_node_attributes(graph, {"n0": "ann", "n1": "bo", "n2": "cy"}, "name")
+    getattr(nx, f"write_{kind}")(graph, tmp_path / f"a.{kind}")
     assert ties(tmp_path / f"a.{kind}") == {("ann", "bo"), ("bo", "cy")}
 
 

@@ -71,7 +71,7 @@ class AnalyzeCommand(FitsEffect, Ties):
             hints = [*named, self.cluster, *written]
             if self.edges and not unit:
                 unit = self._only_other(self.read(path, hints, []).columns, named)
-            return self.read(path, hints, [*unit, self.cluster], others=False), unit
+            return self.read(path, hints, [*unit, self.cluster]), unit
         roles = [self.treatment, self.cluster, *unit, *written]
         with self.own_encoding("assignment") as encoding:
             read = partial(ko.read_table, path, columns=roles, encoding=encoding, required=False)

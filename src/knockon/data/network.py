@@ -395,7 +395,7 @@ def _without_placeholders(frame: pd.DataFrame, unit: str, friends: list[str]) ->
     respondents = as_text(column(frame, unit, "unit"))
     for name in friends:
         answers = as_text(column(frame, name, "friend"))
-        low = answers[answers.str.fullmatch(r"0|-\d+", na=False)].unique()
+        low = answers[answers.str.fullmatch(r"(0|-\d+)", na=False)].unique()
         unused = set(low) - set(respondents[respondents.isin(low)])
         frame[name], codes = answers.mask(answers.isin(unused)), codes | unused
     if codes:
