@@ -20,6 +20,7 @@ from knockon.errors import DataError, LimitError, OptionError, note
 from knockon.files.grid import Cells, Grid, Rows, columns_of, trimmed
 from knockon.files.header import HEAD_ROWS, first_row, is_comment, is_number, names_found
 from knockon.files.margins import LABEL_COLUMNS
+from knockon.parallel import map_chunks
 
 # In order of preference: a comma may be a decimal mark, and a space part of a name.
 SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -33,7 +34,7 @@ def read_delimited(
 ) -> Grid:
     if separator is not None and len(separator.encode()) != 1:
         raise OptionError(f"separator must be one character, such as ';', not {separator!r}.")
-    content, is_ascii = read_utf8(path, encoding)
+    content, marks = read_utf8(path, encoding)
     head = content[: content.find(b"\n", _HEAD_BYTES) + 1 or None].decode()
     hint = re.match(r'"?sep=([!-~\t ])"?[,;\t]*(?=\n)', head)  # Excel's own
     if hint:
@@ -52,7 +53,6 @@ def read_delimited(
     while content[last - 1 : last] == b"\n":
         last -= 1
     body = np.frombuffer(content, np.uint8)[first:last]
-    marks = {mark for mark in ('"', " ", "\t") if content.find(mark.encode(), first) >= 0}
     # Arrow takes a quote that follows a space for text.
     spaced = {'"', " "} <= marks - {separator} and content.find(f'{separator} "'.encode()) >= 0
     split = partial(_split_regular, body, separator, width, '"' in marks)
@@ -65,18 +65,20 @@ def read_delimited(
         columns = None if spaced else split([])
     if columns is None:
         columns = _split_irregular(body.tobytes().decode(), separator, width, path.name, skipped)
-    elif marks - {separator} or not is_ascii:
+    elif marks - {separator, "\r"}:
         columns = [trimmed(column) for column in columns]
-    return Grid(path.name, columns, np.arange(len(columns[0])) + skipped + 1, separator)
+    return Grid(
+        path.name, columns, np.arange(skipped + 1, skipped + 1 + len(columns[0])), separator
+    )
 
 
-def read_utf8(path: Path, encoding: str) -> tuple[bytes | mmap.mmap, bool]:
-    """The text as UTF-8, which Arrow reads, with one kind of line end; and whether it is ASCII."""
+def read_utf8(path: Path, encoding: str) -> tuple[bytes | mmap.mmap, set[str]]:
+    """The text as UTF-8, which Arrow reads, with one kind of line end; and its `_marks`."""
     with path.open("rb") as file:  # mapped, since a copy takes a third as long as parsing
         content: Any = file.peek(1) and mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    is_ascii = encoding == "utf-8" and np.frombuffer(content, np.uint8).max(initial=0) < 128
     try:
-        content = content if is_ascii else str(content, encoding).replace("\ufeff", "").encode()
+        if encoding != "utf-8" or not "".join(marks := _marks(content)).isascii():
+            marks = _marks(content := str(content, encoding).replace("\ufeff", "").encode())
     except LookupError:
         raise OptionError(f"encoding {encoding!r} is unknown. Try 'utf-8' or 'cp1252'.") from None
     except UnicodeError:
@@ -86,9 +88,19 @@ def read_utf8(path: Path, encoding: str) -> tuple[bytes | mmap.mmap, bool]:
         ) from None
     # Besides line ends: the NULs of fixed-width exports, and DOS's Ctrl-Z.
     for old, new in ((b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (b"\x1a", b"")):
-        if content.find(old[:1]) >= 0:
-            content = content[:].replace(old, new)
-    return content, bool(is_ascii)
+        content = content[:].replace(old, new) if chr(old[0]) in marks else content
+    return content, marks
+
+
+def _marks(content: bytes | mmap.mmap) -> set[str]:
+    """The quotes, spaces, control characters and bytes beyond ASCII in it, which need more work."""
+
+    def search(start: int, stop: int) -> set[str]:
+        piece = np.frombuffer(content, np.int8)[start:stop]  # signed, so non-ASCII is negative
+        found = piece[(piece <= ord('"')) & (piece != ord("\n"))].view(np.uint8)
+        return set(map(chr, np.flatnonzero(np.bincount(found))))
+
+    return set().union(*map_chunks(search, len(content), _BLOCK_BYTES))
 
 
 def _head_rows(head: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -124,7 +136,7 @@ def _choose_separator(head: str, wanted: Sequence[str]) -> str:
     if re.fullmatch(r"[^,;|\t\n]+(\n-?\d+(,\d+)?)+\n*", head):  # one column, with decimal commas
         return ";"
     present = [mark for mark in SEPARATORS if mark in head or mark == ","]
-    return max(present, key=merit)
+    return max(present, key=merit) if present[1:] else ","
 
 
 def _split_regular(

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon.arrays import Flags, Floats
+from knockon.arrays import Flags
 from knockon.errors import DataError, note
 from knockon.files import numerals
 from knockon.files.grid import Cells, Grid, all_match, flags, matching, only_where
@@ -71,22 +71,20 @@ def _is_footnote(grid: Grid, last: list[str]) -> bool:
 
 def _ends_in_sum(cells: Cells) -> bool:
     for values in _readings(cells):
-        above = values[:-1][np.isfinite(values[:-1])]
+        above, last = values[:-1].filter(pc.is_finite(values[:-1])), values[-1].as_py() or 0.0
         # A total is often of unrounded values, or is itself rounded.
-        close = np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0)
-        if close and np.count_nonzero(above) > 1:
+        close = np.isclose(pc.sum(above, min_count=0).as_py(), last, rtol=1e-4, atol=0)
+        if close and values[-1].is_valid and np.count_nonzero(above) > 1:
             return True
     return False
 
 
-def _readings(cells: Cells) -> list[Floats]:
-    """The column's numbers under each decimal mark that it may have, with NaN for the rest."""
+def _readings(cells: Cells) -> list[Cells]:
+    """The column's numbers under each decimal mark that it may have, with gaps for the rest."""
     if (plain := numerals.plain_numbers(cells)) is not None:
-        return [plain.to_numpy()]
+        return [plain]
     return [
-        numerals.parse(only_where(matching(cells, pattern), cells), mark)
-        .cast(pa.float64(), safe=False)
-        .to_numpy()
+        numerals.parse(only_where(matching(cells, pattern), cells), mark).cast("f8", safe=False)
         for mark, pattern in numerals.PATTERNS.items()
     ]
 
