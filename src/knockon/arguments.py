@@ -34,7 +34,12 @@ _SHARED_CHECKS: dict[str, Callable[[Any], object]] = {
     "n_jobs": worker_count,
     "date_order": require_date_order,
 }
-_BETTER_THAN_TYPES = {"seasons": "a number of time steps, such as 7, or a list of them"}
+_WEIGHTED = "a result that has outcome weights, such as that of aipw, aaipw or causal_forest"
+_BETTER_THAN_TYPES = {
+    "seasons": "a number of time steps, such as 7, or a list of them",
+    "fit": _WEIGHTED,
+    "fits": _WEIGHTED,
+}
 # Other options that take text may name a column, and pandas lets a number be a name.
 _TEXT_ONLY = {"path", "encoding", "separator", "decimal", "title", "labels", "kind", "model"}
 _TEXT_ONLY |= {"columns", "text_columns", "within", "outcome_model", "treatment_model"}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from knockon.data.columns import as_names
-from knockon.errors import DataError, OptionError, listing
+from knockon.errors import DataError, OptionError
 from knockon.inference.balance import (
     MOST_SHOWN,
     UNADJUSTED,
@@ -110,12 +110,8 @@ def balance(
 
 
 def _check(fits: Sequence[WeightedEffects], threshold: float) -> None:
-    if not fits or not all(isinstance(fit, WeightedEffects) for fit in fits):
-        given = listing(type(fit).__name__ for fit in fits) or "none"
-        raise OptionError(
-            "balance takes one or more results that have outcome weights, such as those of aipw, "
-            f"aaipw, matching or causal_forest. It was given {given}."
-        )
+    if not fits:
+        raise OptionError("balance takes one or more results, and was given none.")
     if not all(fit.sample.binary_treatment for fit in fits):
         raise DataError("Balance compares two arms, and this treatment has more than two values.")
     shapes = {(len(f.sample), f.sample.treatment.sum(), f.sample.subset.sum()) for f in fits}

@@ -151,10 +151,6 @@ def sensitivity(
 
 
 def _check(fit: WeightedEffects, outcome_r2: float, treatment_r2: float, rho: float) -> None:
-    if not isinstance(fit, WeightedEffects):
-        raise OptionError(
-            f"sensitivity takes the result of an estimator, not {type(fit).__name__}."
-        )
     if np.isnan(fit.std_error):
         raise OptionError(f"This fit has no interval to widen. {fit.notes[0]}")
     if fit.std_error == 0:
