@@ -263,12 +263,6 @@ class Models(Designed):
     def models(self) -> dict[str, Any]:
         return super().models | self.given("folds repeats")
 
-    def note_unused_trees(self, fit: "ko.Result") -> None:
-        if not any(
-            "forest" in fit.facts.get(f"{role} model", "") for role in ("outcome", "treatment")
-        ):
-            self.unused("trees", "where neither model is a forest")
-
 
 class Averages(Command):
     """A command that averages an effect, of a cross-section or of changes."""
