@@ -12,7 +12,11 @@ from knockon.data.ids import joined_name
 from knockon.data.sample import ROLES, Sample, Subset
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.experiment.analysis.contact import MOST_STEPS
-from knockon.experiment.analysis.known import as_stratified, default_unit, require_no_hidden_clusters
+from knockon.experiment.analysis.known import (
+    as_stratified,
+    default_unit,
+    require_no_hidden_clusters,
+)
 from knockon.experiment.analysis.metric import read_denominator
 from knockon.experiment.analysis.permutation import MOST_DRAWS, spillover_p_value
 from knockon.experiment.analysis.scorer import ClusterScorer
