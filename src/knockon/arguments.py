@@ -55,21 +55,13 @@ _IN_WORDS: dict[Any, str] = {
 }
 
 
-def checked(function: Callable[P, R], name: str = "") -> Callable[P, R]:
-    """Decorate a public function, so that a wrong name or type is an `OptionError`.
-
-    Where a public function passes its options on to this one, `name` is what the user called.
-    """
-    signature = inspect.signature(function)
-    name = name or function.__qualname__.removesuffix(".__init__")
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+def checked(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a public function, so that a wrong name or type is an `OptionError`."""
+    signature, name = inspect.signature(function), function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
-        for option in kwargs:
-            if option not in signature.parameters and not takes_any:
-                hint = suggestion(option, (key for key in signature.parameters if key != "self"))
-                raise OptionError(f"{name} has no option {option!r}. {hint}")
+        _require_known(name, signature, kwargs)
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
@@ -82,6 +74,14 @@ def checked(function: Callable[P, R], name: str = "") -> Callable[P, R]:
     return run
 
 
+def check_passed_on(name: str, options: Mapping[str, Any], owner: Callable[..., Any]) -> None:
+    """Check the `**options` of the function `name`, which are those of `owner`."""
+    signature = inspect.signature(owner)
+    _require_known(name, signature, options)
+    for option, value in options.items():
+        _check(signature.parameters[option], value)
+
+
 def checked_class(kind: C) -> C:
     """Check the arguments of a class's own constructor and public methods."""
     for name, member in list(vars(kind).items()):
@@ -91,6 +91,14 @@ def checked_class(kind: C) -> C:
             elif inspect.isfunction(member):
                 setattr(kind, name, checked(member))
     return kind
+
+
+def _require_known(name: str, signature: inspect.Signature, options: Iterable[str]) -> None:
+    known = signature.parameters
+    for option in options:
+        if option not in known and not any(p.kind is p.VAR_KEYWORD for p in known.values()):
+            hint = suggestion(option, (key for key in known if key != "self"))
+            raise OptionError(f"{name} has no option {option!r}. {hint}")
 
 
 def _check(parameter: inspect.Parameter, value: Any) -> None:

@@ -36,7 +36,7 @@ def accepts(function, arguments):
     return True
 
 
-@pytest.mark.parametrize("name", public_calls())
+@pytest.mark.parametrize("name", list(public_calls()))
 def test_each_argument_of_each_function(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     function, good = good_call(name)

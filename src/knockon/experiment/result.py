@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from knockon.arguments import checked
+from knockon.arguments import check_passed_on
 from knockon.arrays import Floats, Ints
 from knockon.data.network import Network
 from knockon.data.sample import Sample
@@ -255,8 +255,8 @@ class ClusterDesign(Result, Design):
         blocks = self._blocks(share, stratify)
         stated = self._spillover_stated
         require_count("seed", seed, least=0)
-        plan = checked(plan_rehearsal, "power")
-        rehearsal = plan(self._criterion, self._chosen, blocks, stated, **analysis)
+        check_passed_on("power", analysis, plan_rehearsal)
+        rehearsal = plan_rehearsal(self._criterion, self._chosen, blocks, stated, **analysis)
         return rehearsal.interval_ends(np.random.default_rng(seed))
 
     def _scores(self, named: list[tuple[str, Candidate]]) -> pd.DataFrame:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from knockon.arguments import check_passed_on
 from knockon.data.columns import Table, as_frame, as_names
-from knockon.errors import OptionError, listing, require_count, suggestion
+from knockon.errors import OptionError, listing, require_count
 from knockon.impact.analysis import analyse
 from knockon.impact.many import analyse_many, long_requests, prepare_many, wide_requests
 from knockon.impact.power import ImpactPower, power_of
@@ -124,8 +125,7 @@ def impact_power(
     if (treated is None) != (options.get("by") is None):
         raise OptionError("A long table needs both `by`, and `treated` to name the series to pool.")
     defaults = {name: each.default for name, each in signature(causal_impact).parameters.items()}
-    for name in options.keys() - defaults.keys():
-        raise OptionError(f"impact_power has no option {name!r}. {suggestion(name, defaults)}")
+    check_passed_on("impact_power", options, causal_impact)
     names: Any = treated if pd.api.types.is_list_like(treated) else [treated]
     start = NOT_YET if treated is None else dict.fromkeys(names, NOT_YET)
     given = {"data": data, "outcome": outcome, "time": time, "start": start}
