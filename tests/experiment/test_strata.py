@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,3 +56,13 @@ def test_with_no_clusters_it_is_an_experiment_on_individuals():
     villages = table.assign(village=np.arange(60) % 5 + 5 * table.treatment)
     with pytest.raises(ko.OptionError, match="each 'village' have the same treatment"):
         ko.cluster_effect(villages, outcome="sales")
+
+
+def test_the_command_takes_pairs_of_individuals(run_cli, tmp_path):
+    table = shops(0, [0.5] * 12, each=2).drop(columns="cluster")
+    table.to_csv(tmp_path / "shops.csv", index=False)
+    options = ["--outcome", "sales", "--strata", "stratum", "--format", "csv"]
+    status, output, messages = run_cli("analyze", tmp_path / "shops.csv", *options)
+    assert not status and "strata" not in messages
+    expected = ko.cluster_effect(table, outcome="sales", strata="stratum").std_error
+    assert pd.read_csv(io.StringIO(output)).std_error[0] == pytest.approx(expected)

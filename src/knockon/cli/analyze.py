@@ -28,9 +28,11 @@ class AnalyzeCommand(FitsEffect, Ties):
     ] = None
     unit: Annotated[Text, Option(help="The ids, unless the assignment has no other column.")] = None
     treatment: Annotated[str, Option(help="The treatment's column.")] = "treatment"
-    cluster: Annotated[str, Option(help="The column of randomised clusters.")] = "cluster"
+    cluster: Annotated[Text, Option(help="The clusters; by default `cluster`, or else units.")] = (
+        None
+    )
     covariates: Annotated[str, Option(help="Columns to adjust for, with commas between.")] = ""
-    strata: Annotated[Text, Option(help="The column of strata.")] = None
+    strata: Annotated[Text, Option(help="The column of strata or pairs.")] = None
     pre_outcome: Annotated[Text, Option(help="Earlier outcomes to adjust for.")] = None
     denominator: Annotated[Text, Option(help="The denominator of a ratio metric.")] = None
     edges: Annotated[Path | None, Option(help="The ties, to estimate and test spillover.")] = None
@@ -50,7 +52,7 @@ class AnalyzeCommand(FitsEffect, Ties):
 
         self.check_outputs([self.assignment, self.outcomes, self.edges], None)
         if self.edges is None:
-            self.unused("strata radius steps draws drop_unknown seed", "without `edges`")
+            self.unused("radius steps draws drop_unknown seed", "without `edges`")
         with opened(self.assignment) as assignment:  # it is read twice, which a pipe cannot be
             table, key = self._read(assignment)
         own = "strata pre_outcome denominator spillover radius steps draws drop_unknown"
@@ -60,6 +62,10 @@ class AnalyzeCommand(FitsEffect, Ties):
         fit = ko.cluster_effect(self.categorised(table), network=network, **settings)
         self.emit(*self.results(fit))
 
+    @property
+    def _clusters(self) -> str:
+        return self.cluster or "cluster"
+
     def _read(self, path: Path) -> tuple["pd.DataFrame", list[str]]:
         """The assignment with its outcomes, and the names of its columns of ids."""
         from knockon.experiment.analysis.known import EXPECTED_SPILLOVER, STRATUM, with_outcomes
@@ -68,16 +74,16 @@ class AnalyzeCommand(FitsEffect, Ties):
         named = [*self.measured, self.pre_outcome, self.denominator, self.strata]
         # The ids' column is found first and then read as text, so that 1.10 is not taken for 1.1.
         if self.outcomes is None:
-            hints = [*named, self.cluster, *written]
+            hints = [*named, self._clusters, *written]
             if self.edges and not unit:
                 unit = self._only_other(self.read(path, hints, []).columns, named)
-            return self.read(path, hints, [*unit, self.cluster]), unit
-        roles = [self.treatment, self.cluster, *unit, *written]
+            return self.read(path, hints, [*unit, self._clusters]), unit
+        roles = [self.treatment, self._clusters, *unit, *written]
         with self.own_encoding("assignment") as encoding:
             read = partial(ko.read_table, path, columns=roles, encoding=encoding, required=False)
             header = read().columns
             key = unit if unit and set(unit) <= set(header) else self._only_other(header, named)
-            table = read(text_columns=[*key, self.cluster])
+            table = read(text_columns=[*key, self._clusters])
         results = self.read(self.outcomes, [n for n in named if n not in header], unit or key)
         if not unit and key[0] not in results:
             raise OptionError(
@@ -92,7 +98,7 @@ class AnalyzeCommand(FitsEffect, Ties):
         """The ids are beyond doubt if they are called `unit`, or every other column has a role."""
         from knockon.experiment.analysis.known import EXPECTED_SPILLOVER, STRATUM
 
-        taken = {*named, self.cluster, STRATUM, EXPECTED_SPILLOVER, *_ROW_NUMBERS}
+        taken = {*named, self._clusters, STRATUM, EXPECTED_SPILLOVER, *_ROW_NUMBERS}
         others = [name for name in header if name not in taken]
         if "unit" in others:
             return ["unit"]
