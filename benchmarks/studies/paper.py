@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from functools import partial
 
 import numpy as np
@@ -52,14 +51,13 @@ def beside(ours, theirs, digits=3, **keys):
 
 def main(replications=1000):
     paper = json.loads((harness.DATA / "network" / "paper_tables.json").read_text())
-    started, dense = time.perf_counter(), list(paper["truth"])
+    dense = list(paper["truth"])
     parts = [
         score(g, {"both_right": aaipw} | (COMPARED if g in dense else {}), replications)
         for g in GRAPHS
     ]
     parts += [score(graph, FURTHER, replications) for graph in dense]
     found = pd.concat(parts).set_index(["estimator", "graph", "term"]).sort_index()
-    minutes = (time.perf_counter() - started) / 60
 
     cases = [(case, graph) for case in paper["aaipw_rmse"] for graph in dense]
     ratios = np.array(
@@ -88,7 +86,7 @@ def main(replications=1000):
         f"**{np.exp(np.log(ratios).mean()):.2f}** times the paper's (geometric mean; from "
         f"{ratios.min():.2f} to {ratios.max():.2f}). Our 95% intervals cover "
         f"**{coverage.min().min():.1%} to {coverage.max().max():.1%}** of the time in the "
-        f"{coverage.size} cells of its coverage table. The run took {minutes:.1f} minutes, with "
+        f"{coverage.size} cells of its coverage table. Each cell has "
         f"{replications:,} replications.",
         "### True values", harness.markdown(truth),
         "### Root mean squared error", harness.markdown(rmse),
