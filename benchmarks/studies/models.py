@@ -18,12 +18,12 @@ EFFECT, SPILLOVER = 0.5, 0.8
 COLUMNS = list("abcde")
 ROLES = {"outcome": "y", "treatment": "z", "covariates": COLUMNS, "n_jobs": 1}
 LINEAR = {"outcome_model": "linear", "treatment_model": "linear"}
-# The search has none of these among its terms, and was not tuned on them.
 CURVED = {
     "wave": lambda t: 1.4 * np.sin(2 * t.a),
     "distance from a centre": lambda t: 1.5 * np.hypot(t.a - 0.5, t.b),
     "larger of two": lambda t: 1.2 * np.maximum(t.a, t.b),
     "curve in a sum": lambda t: 1.5 * np.tanh(t.a + t.b - t.c),
+    "curves in two sums": lambda t: np.logaddexp(0, 2 * (t.a + t.b)) / 2 + np.tanh(t.c - t.e),
 }
 
 
@@ -78,7 +78,8 @@ def main():
         "## The default models beside linear ones",
         "From `python -m benchmarks.studies.models`: five covariates, and 200 to 1,000 samples of "
         "each kind. `ate` is from `aipw`, and the other terms from `aaipw` on a small-world graph "
-        "of mean degree 4. No curved shape is among the search's terms, or was used to build it.",
+        "of mean degree 4. No curved shape is among the search's terms. Only the curve in a sum "
+        "was seen while building it.",
         markdown([row for each in cells for row in cell(*each)]),
     )
 

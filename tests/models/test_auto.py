@@ -13,6 +13,7 @@ from knockon.data.covariates import Covariates
 from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Role, Task
 from knockon.models.search.found import Found
+from knockon.models.search.index import Index
 from knockon.models.search.terms import Piece, Shape
 
 EFFECT, SPILLOVER = 0.5, 0.8
@@ -23,6 +24,7 @@ CONFOUNDING = {
     "hump": lambda t: (t.a**2).clip(upper=4) - 1,
     "product": lambda t: t.a * t.b,
     "wave": lambda t: np.sin(2 * t.a) * 1.4,
+    "curve in a sum": lambda t: 1.5 * np.tanh(t.a + t.b - t.c),
 }
 
 
@@ -71,7 +73,7 @@ def scores(method, tables, **options):
 @pytest.mark.parametrize("method", ["aipw", "partial_linear", "causal_forest", "aaipw", "auto_g"])
 def test_errors_are_centred_and_of_the_stated_size(method):
     spread = method in ("aaipw", "auto_g")
-    tables = [draw(shape, seed, spread=spread) for seed, shape in enumerate([*CONFOUNDING] * 12)]
+    tables = [draw(shape, seed, spread=spread) for seed, shape in enumerate([*CONFOUNDING] * 8)]
     found = scores(method, tables)
     assert abs(found.mean()) < 0.45
     assert 0.7 < found.std() < 1.3
@@ -187,7 +189,7 @@ def test_terms_that_differ_in_a_held_out_row_do_not_run_wild():
     a, b = np.append(rng.normal(size=199), 3), np.append(1 + 1e-3 * rng.normal(size=199), 2)
     covariates = Covariates.from_frame(pd.DataFrame({"a": a, "b": b}), ["a", "b"])
     bend = Piece(0, Shape.RISE)
-    learner = Auto(Found.of([(bend,), (bend, Piece(1))], covariates.expand()))
+    learner = Auto(Found.of([(bend,), (bend, Piece(1))], covariates.expand(), Index()))
     features = learner.features(covariates)[:, :4]
     task = Task(Role.OUTCOME, features, rng.normal(size=200), np.ones(200))
     fit = learner.fit(task, np.arange(199), 0, held_out=True)

@@ -24,6 +24,7 @@ from knockon.forest.trend import Trend
 from knockon.models.folds import Folds
 from knockon.models.learners.auto import Auto
 from knockon.models.search.found import Found
+from knockon.models.search.index import Index
 from knockon.models.search.terms import Piece, Shape
 from knockon.models.trees.checking import is_sound
 from knockon.models.trees.ensemble import Ensemble
@@ -152,13 +153,19 @@ def _describe_centring(learner: Auto) -> dict[str, Any]:
         for found in (learner.found, learner.modifiers)
     )
     described = {"summary": learner.summary, "penalised": learner.penalised}
-    return {"terms": terms, "modifiers": modifiers, **described}
+    return {
+        "terms": terms,
+        "modifiers": modifiers,
+        "index": learner.found.index.coefficients,
+        **described,
+    }
 
 
 def _learner(stored: dict[str, Any], sample: Sample, extra: Floats | None) -> Auto:
-    plain = sample.covariates.expand()
+    index = Index(tuple(stored["index"]))
+    plain = index.named(sample.covariates.expand())
     found, modifiers = (
-        Found.of((tuple(map(_piece, term)) for term in stored[key]), plain)
+        Found.of((tuple(map(_piece, term)) for term in stored[key]), plain, index)
         for key in ("terms", "modifiers")
     )
     return Auto(found, stored["summary"], stored["penalised"], extra, modifiers)

@@ -35,7 +35,10 @@ class Trend:
         found = self.modifiers.products if self.share else ()
         lines = [(Piece(piece.column),) for term in found for piece in term]
         smooth = [term for term in found if not any(piece.has_knot for piece in term)]
-        return Found.of([*lines, *smooth], self.sample.covariates.expand()) if found else Found()
+        if not found:
+            return Found()
+        index = self.modifiers.index
+        return Found.of([*lines, *smooth], index.named(self.sample.covariates.expand()), index)
 
     def columns(self, features: Floats | None) -> Floats:
         """The terms at some points, or in the training rows. They are flat beyond the data."""

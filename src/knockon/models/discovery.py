@@ -17,6 +17,7 @@ from knockon.models.clusters import confounding_means
 from knockon.models.learners.auto import Auto
 from knockon.models.learners.forest import ForestLearner
 from knockon.models.search.found import Found, describe_terms, without
+from knockon.models.search.index import Index
 from knockon.models.search.rounds import ROWS_PER_SLOPE, find_terms
 
 MOST_COLUMNS = 1_000  # past this, mostly levels of categories, a forest is far quicker
@@ -47,7 +48,10 @@ def discover(
         return first, second
     plain, arm = covariates.expand(), compared.treatment
     order = np.arange(len(sample)) if order is None else order
-    rows, last = order[sample.weights[order] > 0], len(plain.names)
+    rows, width = order[sample.weights[order] > 0], len(plain.names)
+    index = Index.fit(plain.values, arm, rows) if compared.chance is None else Index()
+    plain = index.named(plain)
+    last = len(plain.names)
     answered, names = rows[sample.observed[rows]], (*plain.names, compared.treatment_name)
 
     targets = [] if compared.chance is not None else [arm]
@@ -69,7 +73,9 @@ def discover(
         others=[] if means is None else [means],
         focus=[last],
     )
-    shared = Found.of([*of_treatment, *(without(each, [last]) for each in of_outcome)], plain)
+    shared = Found.of(
+        [*of_treatment, *(without(each, [last]) for each in of_outcome)], plain, index
+    )
 
     outcome_model, treatment_model = models
     if automatic[0]:
@@ -78,15 +84,15 @@ def discover(
         learner = Auto(
             shared,
             summary if means is None else f"{summary}; compares within clusters",
-            penalised=ROWS_PER_SLOPE * last > len(answered),
+            penalised=ROWS_PER_SLOPE * width > len(answered),
             extra=means,
-            modifiers=Found.of((without(each, [last]) for each in with_arm), plain),
-            own_slopes=_ROWS_FOR_OWN_SLOPES * last <= _smaller_arm(arm[answered]),
+            modifiers=Found.of((without(each, [last]) for each in with_arm), plain, index),
+            own_slopes=_ROWS_FOR_OWN_SLOPES * width <= _smaller_arm(arm[answered]),
         )
         outcome_model = replace(outcome_model, learner=learner)
     if automatic[1]:
         events = _smaller_arm(arm[rows]) if compared.binary_treatment else 2 * len(rows)
-        summary, penalised = describe_terms(of_treatment, names), _EVENTS_PER_SLOPE * last > events
+        summary, penalised = describe_terms(of_treatment, names), _EVENTS_PER_SLOPE * width > events
         treatment_model = replace(treatment_model, learner=Auto(shared, summary, penalised))
     return outcome_model, treatment_model
 

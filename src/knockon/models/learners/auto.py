@@ -46,7 +46,7 @@ class Auto(Linear):
     @property
     def _plain(self) -> slice:
         first = 1 + len(self.found.products)
-        return slice(first, first + len(self.found.names))
+        return slice(first, first + self.found.width)
 
     def _fit(self, task: Task, rows: Ints, seed: int, held_out: bool) -> LinearFit:
         design, target = task.rows(rows), task.target[rows]

@@ -1,10 +1,11 @@
 """What the search found, as columns for a regression and as words."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from knockon.arrays import Floats
 from knockon.data.covariates import Features, centre_and_scale
+from knockon.models.search.index import Index
 from knockon.models.search.terms import Product, Shape, evaluate
 
 _NAMES_SHOWN = 4
@@ -14,18 +15,25 @@ _NAMES_SHOWN = 4
 class Found:
     """Terms in named columns, each scaled as a covariate is."""
 
-    names: tuple[str, ...] = ()  # of the columns
+    names: tuple[str, ...] = ()  # of the columns, and then of the index if there is one
     products: tuple[Product, ...] = ()
     scalings: tuple[tuple[float, float], ...] = ()
+    index: Index = field(default_factory=Index)
 
     @classmethod
-    def of(cls, products: Iterable[Product], columns: Features) -> "Found":
+    def of(cls, products: Iterable[Product], columns: Features, index: Index) -> "Found":
+        """`columns` has the index already."""
         distinct = tuple(dict.fromkeys(product for product in products if product))
         scalings = tuple(map(centre_and_scale, evaluate(distinct, columns.values).T))
-        return cls(columns.names, distinct, scalings)
+        return cls(columns.names, distinct, scalings, index)
+
+    @property
+    def width(self) -> int:
+        """The number of columns that `features` takes."""
+        return len(self.names) - bool(self.index.coefficients)
 
     def features(self, columns: Floats) -> Features:
-        values = evaluate(self.products, columns)
+        values = evaluate(self.products, self.index.appended(columns) if self.products else columns)
         for column, (centre, scale) in zip(values.T, self.scalings, strict=True):
             column -= centre
             column /= scale

@@ -41,7 +41,7 @@ def find_terms(
     always tried. With few rows for the columns, it picks those to leave free if the rest will be
     `shrunk`, and otherwise adds nothing.
     """
-    rows = rows[:: min(-(-len(rows) // _SAMPLED_ROWS), _SAMPLED_SHARE) or 1]
+    rows = sampled(rows)
     target = target[rows]
     if len(rows) < _FEWEST_ROWS or np.ptp(target) == 0:
         return []
@@ -63,6 +63,10 @@ def find_terms(
     search = _Search(Screen.of(columns), with_intercept(base), target, logistic, groups, most)
     found = search.run([(Piece(int(column)),) for column in focused])
     return [tuple(p._replace(column=int(used[p.column])) for p in product) for product in found]
+
+
+def sampled(rows: Ints) -> Ints:
+    return rows[:: min(-(-len(rows) // _SAMPLED_ROWS), _SAMPLED_SHARE) or 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +91,7 @@ class _Search:
     def run(self, focus: list[Product]) -> list[Product]:
         found: list[Product] = []
         working, residual = self._fit(found)
-        strength = np.abs(_correlations(self.screen.columns, self.target))
+        strength = np.abs(correlations(self.screen.columns, self.target))
         leading = [(Piece(int(c)),) for c in np.argsort(-strength.round(9), kind="stable")]
         for _ in range(_LOGISTIC_ROUNDS if self.logistic else _ROUNDS):
             if not (scale := 1.0 if self.logistic else residual.std()) > 1e-6:
@@ -193,12 +197,12 @@ def _extendable(found: list[Product]) -> list[Product]:
 
 def _most_telling(columns: Floats, target: Floats, focus: Sequence[int]) -> Ints:
     """The columns that vary, or of very many those most closely tied to the target."""
-    strength = np.where(np.ptp(columns, axis=0) > 0, np.abs(_correlations(columns, target)), -1)
+    strength = np.where(np.ptp(columns, axis=0) > 0, np.abs(correlations(columns, target)), -1)
     strength[[column for column in focus if strength[column] >= 0]] = 2
     best = np.argsort(-strength, kind="stable")[:_MOST_COLUMNS]
     return np.sort(best[strength[best] >= 0])
 
 
-def _correlations(columns: Floats, target: Floats) -> Floats:
+def correlations(columns: Floats, target: Floats) -> Floats:
     scores = (target - target.mean()) / target.std()
     return ratio(scores @ columns / len(scores), columns.std(axis=0))

@@ -11,6 +11,7 @@ from knockon.data.covariates import Covariates, Features
 from knockon.models.clusters import LEAST_WITHIN, cluster_means, clustering, share_within
 from knockon.models.glm import fit_glm, suits_logistic
 from knockon.models.search.found import Found, describe_terms, without
+from knockon.models.search.index import Index
 from knockon.models.search.rounds import find_terms
 from knockon.models.search.terms import Product, evaluate
 from knockon.network.terms.default import DefaultTerms, exposure_variables, rounded, side_by_side
@@ -55,7 +56,7 @@ class SearchedTerms:
         usual = self.plain.varying(units, own, treated)
         if not self.shifting:
             return usual
-        moving, fixed = _moving_columns(self.plain, units, own, treated), self._columns
+        moving, fixed = _moving_columns(self.plain, units, own, treated), self._indexed
         # Only the columns that are read are copied, as there is a row for every scenario.
         read = sorted({piece.column for product in self.shifting for piece in product})
         width, names = len(fixed.names), [(fixed.names + moving.names)[c] for c in read]
@@ -74,6 +75,10 @@ class SearchedTerms:
 
     def scaling(self, name: str) -> tuple[float, float]:
         return self.plain.scaling(name)
+
+    @cached_property
+    def _indexed(self) -> Features:
+        return self.found.index.named(self._columns)
 
     @cached_property
     def _columns(self) -> Features:
@@ -96,6 +101,8 @@ class TermSearch:
         plain = _thinned(given, _SUMS)
         setting, (columns, others) = plain.exposure.setting, _split_columns(plain)
         sample, everyone = setting.sample, np.arange(len(setting))
+        index = Index() if assigned else Index.fit(columns.values, sample.treatment, everyone)
+        columns = index.named(columns)
         targets = [setting.sent, sample.treatment][
             : 0 if assigned else 1 + setting.separate_spillover
         ]
@@ -127,7 +134,9 @@ class TermSearch:
             focus=focus,
             shrunk=False,
         )
-        found = Found.of([*of_treatment, *(without(each, focus) for each in of_outcome)], columns)
+        found = Found.of(
+            [*of_treatment, *(without(each, focus) for each in of_outcome)], columns, index
+        )
         return cls(given, found, of_outcome, of_treatment, both.names)
 
     def for_treatment(self) -> SearchedTerms:
