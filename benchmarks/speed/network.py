@@ -56,8 +56,8 @@ def beside_networkinference():
     theirs, variance = run_peer(python, "network_hac.py", simulation)
     values = simulation.units[["outcome"]].to_numpy()
     rule = ko.NetworkHAC(bandwidth=2).on(simulation.network.adjacency)
-    np.testing.assert_allclose(rule.variance(values - values.mean()) / 8000, variance, rtol=1e-10)
-    ours = best_time(lambda: rule.variance(values - values.mean()), 10)
+    np.testing.assert_allclose(rule.pair_sums(values - values.mean()) / 8000, variance, rtol=1e-10)
+    ours = best_time(lambda: rule.pair_sums(values - values.mean()), 10)
     return row("Network HAC, 8,000 units (equal to 1e-10)", ours, "networkinference", theirs)
 
 

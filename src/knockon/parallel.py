@@ -6,9 +6,10 @@ Neither lets the number of workers decide how work is cut, so results do not dep
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from knockon.errors import require_count
 from knockon.progress import track
@@ -33,6 +34,21 @@ def _cores() -> int:
     from joblib import cpu_count  # it knows affinity and a container's quota
 
     return cpu_count()
+
+
+@contextmanager
+def algebra_threads(count: int = 1) -> Iterator[None]:
+    """BLAS's idle threads spin, and so slow both small products and our own threads."""
+    with _blas().limit(limits=count):
+        yield
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - it brings a BLAS of its own
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def map_chunks(

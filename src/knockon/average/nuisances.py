@@ -73,7 +73,9 @@ class Nuisances:
             ties=ties,
             tie_breakers=keys,
         )
-        models = discover(sample, compared, (outcome_model, treatment_model), drawn[0].order)
+        models = discover(
+            sample, compared, (outcome_model, treatment_model), drawn[0].order, n_jobs
+        )
         return cls(sample, compared, *models, drawn, column, seed, n_jobs)
 
     def without(self, name: str) -> "Nuisances":
@@ -89,7 +91,9 @@ class Nuisances:
             ).simplified(self.sample)
             for model in models
         )
-        found = discover(self.sample, self.compared, (outcome, treatment), self.folds[0].order)
+        found = discover(
+            self.sample, self.compared, (outcome, treatment), self.folds[0].order, self.n_jobs
+        )
         return replace(self, outcome_model=found[0], treatment_model=found[1])
 
     @property

@@ -35,9 +35,10 @@ from knockon.models.trees.causal import SlopeForest
 from knockon.models.trees.ensemble import Ensemble
 from knockon.models.trees.growing import Settings, Training
 from knockon.models.trees.sampling import SamplingUnits
+from knockon.parallel import algebra_threads
 
 DEFAULT_TREES = 2_000
-FOLDS = 10
+FOLDS = 5
 FEWEST_CLUSTERS = 4
 
 
@@ -64,6 +65,7 @@ class GrownForest:
     trend: Trend
 
     @classmethod
+    @algebra_threads()
     def grow(
         cls,
         sample: Sample,
@@ -239,7 +241,7 @@ def _centrings(
         return [forest, forest]
     generator = np.random.default_rng(settings.seed)
     folds = Folds.draw(sample, FOLDS, 1, generator, arm=sample.treatment)[0]
-    learners = [model.learner for model in discover(sample, sample, models, folds.order)]
+    learners = [model.learner for model in discover(sample, sample, models, folds.order, n_jobs)]
     if isinstance(learners[0], Auto) and isinstance(learners[1], Auto):
         # The forest compares centred values, so both must be centred within clusters or neither.
         learners[1] = replace(learners[1], extra=learners[0].extra)

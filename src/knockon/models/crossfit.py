@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from knockon.arrays import Floats, Ints
 from knockon.data.columns import is_binary
@@ -13,7 +12,7 @@ from knockon.models.calibration import calibrated_chance, calibration_line
 from knockon.models.folds import Folds
 from knockon.models.learners.base import FittedModel, Learner, Role, Task
 from knockon.models.learners.smoothers import not_a_smoother, same_sum
-from knockon.parallel import map_tasks, worker_count
+from knockon.parallel import algebra_threads, map_tasks, worker_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class CrossFit:
 
         if len(folds) > 1 and learner.worth_spreading(task):
             # Folds that each used every core for their algebra would only get in each other's way.
-            with threadpool_limits(max(1, worker_count(None) // len(folds)), "blas"):
+            with algebra_threads(max(1, worker_count(None) // len(folds))):
                 done = list(map_tasks(work, range(len(folds)), task.n_jobs, "Fitting"))
         else:
             done = list(map(work, range(len(folds))))

@@ -5,6 +5,7 @@ outcome still confounds (Belloni, Chernozhukov and Hansen 2014).
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from knockon.models.learners.auto import Auto
 from knockon.models.learners.forest import ForestLearner
 from knockon.models.search.found import Found, describe_terms, without
 from knockon.models.search.index import Index
-from knockon.models.search.rounds import ROWS_PER_SLOPE, find_terms
+from knockon.models.search.rounds import ROWS_PER_SLOPE, find_terms, run_searches
 
 MOST_COLUMNS = 1_000  # past this, mostly levels of categories, a forest is far quicker
 _EVENTS_PER_SLOPE = 10
@@ -30,7 +31,11 @@ def too_wide(covariates: Covariates) -> bool:
 
 
 def discover(
-    sample: Sample, compared: Sample, models: tuple[Model, Model], order: Ints | None
+    sample: Sample,
+    compared: Sample,
+    models: tuple[Model, Model],
+    order: Ints | None,
+    n_jobs: int | None,
 ) -> tuple[Model, Model]:
     """The outcome and treatment models, with any that is `"auto"` made ready to fit.
 
@@ -56,23 +61,22 @@ def discover(
 
     targets = [] if compared.chance is not None else [arm]
     targets += [] if compared is sample else [sample.treatment]
-    of_treatment = [
-        product
-        for target in targets
-        for product in find_terms(
-            plain.values, target, rows, logistic=is_binary(target), clusters=sample.clusters
-        )
-    ]
     means = confounding_means(compared, plain.values)
-    of_outcome = find_terms(
+    search = partial(find_terms, clusters=sample.clusters)
+    for_outcome = partial(
+        search,
         np.column_stack([plain.values, (arm - arm.mean()) / arm.std()]),
         sample.outcome,
         answered,
         logistic=False,
-        clusters=sample.clusters,
         others=[] if means is None else [means],
         focus=[last],
     )
+    others = [
+        partial(search, plain.values, each, rows, logistic=is_binary(each)) for each in targets
+    ]
+    of_outcome, *found = run_searches([for_outcome, *others], n_jobs)
+    of_treatment = [product for products in found for product in products]
     shared = Found.of(
         [*of_treatment, *(without(each, [last]) for each in of_outcome)], plain, index
     )

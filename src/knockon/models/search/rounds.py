@@ -1,6 +1,6 @@
 """The search: screen for candidates, keep those that pay their price, and build on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from knockon.models.glm import FIRM_PENALTY, fit_glm, independent_columns, inver
 from knockon.models.search.screening import Screen
 from knockon.models.search.stepwise import choose
 from knockon.models.search.terms import Piece, Product, evaluate
+from knockon.parallel import algebra_threads, map_chunks
 
 ROWS_PER_SLOPE = 5  # with fewer, plain slopes too must earn their place
 _FEWEST_ROWS = 30
@@ -63,6 +64,13 @@ def find_terms(
     search = _Search(Screen.of(columns), with_intercept(base), target, logistic, groups, most)
     found = search.run([(Piece(int(column)),) for column in focused])
     return [tuple(p._replace(column=int(used[p.column])) for p in product) for product in found]
+
+
+def run_searches(
+    searches: Sequence[Callable[[], list[Product]]], n_jobs: int | None
+) -> list[list[Product]]:
+    with algebra_threads():
+        return map_chunks(lambda place, _: searches[place](), len(searches), 1, n_jobs)
 
 
 def sampled(rows: Ints) -> Ints:

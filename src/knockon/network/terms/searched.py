@@ -1,7 +1,7 @@
 """The default columns, with the curves, products and cluster effects that the data call for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from knockon.models.clusters import LEAST_WITHIN, cluster_means, clustering, sha
 from knockon.models.glm import fit_glm, suits_logistic
 from knockon.models.search.found import Found, describe_terms, without
 from knockon.models.search.index import Index
-from knockon.models.search.rounds import find_terms
+from knockon.models.search.rounds import find_terms, run_searches
 from knockon.models.search.terms import Product, evaluate
 from knockon.network.terms.default import DefaultTerms, exposure_variables, rounded, side_by_side
 
@@ -107,33 +107,26 @@ class TermSearch:
             : 0 if assigned else 1 + setting.separate_spillover
         ]
         load = (setting.ties @ setting.sent)[:, None]
-        of_treatment = [
-            product
-            for target in targets
-            for product in find_terms(
-                columns.values,
-                target,
-                everyone,
-                logistic=True,
-                clusters=sample.clusters,
-                others=[others, load],
-                shrunk=False,
-            )
+        search = partial(find_terms, clusters=sample.clusters, shrunk=False)
+        for_treatment = [
+            partial(search, columns.values, each, everyone, logistic=True, others=[others, load])
+            for each in targets
         ]
         state = everyone, sample.treatment, plain.exposure.treated(setting.sent)
         moving = _moving_columns(plain, *state)
         both = side_by_side(columns, moving)
         focus = range(len(columns.names), len(both.names))
-        of_outcome = find_terms(
+        for_outcome = partial(
+            search,
             both.values,
             sample.outcome,
             np.flatnonzero(sample.observed & (sample.weights > 0)),
             logistic=suits_logistic(sample.outcome),
-            clusters=sample.clusters,
             others=[others, plain.varying(*state).values],
             focus=focus,
-            shrunk=False,
         )
+        of_outcome, *rest = run_searches([for_outcome, *for_treatment], setting.n_jobs)
+        of_treatment = [product for products in rest for product in products]
         found = Found.of(
             [*of_treatment, *(without(each, focus) for each in of_outcome)], columns, index
         )
