@@ -156,7 +156,9 @@ def _fits(value: Any, wanted: Any, option: str) -> bool:
             return False
         if len(parts) != 1 or parts == (bool,) or isinstance(value, Iterator):
             return True
-        return all(_fits(item, parts[0], option) for item in islice(value, _ITEMS_TRIED))
+        alike = parts[0] in (Any, object) or getattr(value, "dtype", None) == np.int64
+        items = islice(value, 1 if alike else _ITEMS_TRIED)
+        return all(_fits(item, parts[0], option) for item in items)
     return isinstance(value, kind)
 
 

@@ -12,12 +12,14 @@ from knockon.inference.variance import effective_size
 _SPARSE = 0.3  # of the units, that in effect hold all of the outcome's variation
 _FEW, _MANY = 20, 40  # events in an arm; between them the allowance fades
 _UNSEEN = 2
+_SAMPLED_ROWS = 10_000
 
 
 def event_sizes(outcome: Floats) -> Floats | None:
     """How far each outcome is from the value that most units share, if such events are few."""
-    sizes, known = np.abs(outcome - np.nanmedian(outcome)), np.count_nonzero(~np.isnan(outcome))
-    sizes = np.nan_to_num(sizes)
+    seen = outcome[~np.isnan(outcome)]
+    usual, known = np.median(seen[:: 1 + len(seen) // _SAMPLED_ROWS]), len(seen)
+    sizes = np.nan_to_num(np.abs(outcome - usual), copy=False)
     sparse = np.count_nonzero(sizes) < known / 2 and 0 < effective_size(sizes) < _SPARSE * known
     return sizes if sparse else None
 
