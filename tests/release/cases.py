@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import knockon as ko
@@ -88,7 +88,7 @@ CASES = {
     "aaipw radius": lambda: on_network(radius=2, variance=ko.NetworkHAC("bartlett", 3)),
     "aaipw design": lambda: on_network(treatment_model=ko.CompleteRandomization(), draws=300),
     "aaipw formula": lambda: on_network(outcome_model="~ age + I(income**2) + neighbour_mean(age)"),
-    "aaipw learner": lambda: on_network(outcome_model=LinearRegression()),
+    "aaipw learner": lambda: on_network(outcome_model=Ridge()),
     "aaipw forest": lambda: on_network(outcome_model="forest", treatment_model="forest", folds=2),
     "aaipw unfolded tree": lambda: on_network(outcome_model=DecisionTreeRegressor(), folds=1),
     "aaipw contagion": lambda: on_network(outcome="hired", contagion=True),
