@@ -140,7 +140,8 @@ def main():
         "folds, unless stated. A wrong model lacks a squared term that drives both treatment and "
         f"outcome. With {DRAWS:,} samples, a coverage has a standard error of 0.7 points.",
         markdown(list(coverage_rows())),
-        "The effect of joining a 401(k) plan on net financial assets, with default settings. The "
+        "The effect of joining a 401(k) plan on net financial assets, with forests as both "
+        "models. The "
         "last column is the standardised difference in having a defined-benefit pension. The data "
         "are from Chernozhukov and Hansen (2004), and the published figure from the OutcomeWeights "
         "package's worked example.",
