@@ -114,6 +114,11 @@ class Covariates:
         return np.array([coding.levels is not None for coding in self.codings], dtype=bool)
 
     @property
+    def width(self) -> int:
+        """The number of amounts and of levels, which is about that of the expanded columns."""
+        return sum(len(coding.levels or "x") for coding in self.codings)
+
+    @property
     def incomplete(self) -> Flags:
         """The rows that lack any covariate."""
         return np.isnan(self.values).sum(axis=1) > 0
@@ -125,8 +130,7 @@ class Covariates:
         but the commonest. Scaling gives numbers unit spread, and two-valued ones unit range, so
         that a penalty means the same whatever the user's units.
         """
-        width = sum(len(coding.levels or "x") for coding in self.codings)
-        require_room(len(self.values), width)
+        require_room(len(self.values), self.width)
         columns: dict[str, Floats] = {}
         for coding, values in zip(self.codings, self.values.T, strict=True):
             columns |= coding.expand(values, all_levels, scaled)

@@ -18,6 +18,7 @@ from knockon.inference.one_armed import Category, one_armed_categories, require_
 from knockon.inference.scores import TILTS
 from knockon.inference.status import EXTRAPOLATED, WITHHELD, Verdict
 from knockon.models.calibration import calibrated_chance, chance_limits
+from knockon.models.clusters import cluster_means
 from knockon.models.glm import MILD_PENALTY, fit_glm
 
 EXTREME = 0.01  # a propensity this near to 0 or 1 leaves a unit no counterpart
@@ -196,8 +197,7 @@ def variance_within_cells(values: Floats, covariates: Covariates) -> float:
     cells = table.groupby(list(coarse), dropna=False, sort=False).ngroup().to_numpy()
     if (dof := len(cells) - cells.max() - 1) < len(cells) / 2:
         return np.inf
-    means = np.bincount(cells, values) / np.bincount(cells)
-    return float(((values - means[cells]) ** 2).sum() / dof)
+    return float(((values - cluster_means(values[:, None], cells)[:, 0]) ** 2).sum() / dof)
 
 
 def weights_shortfall(effective_units: float, mean: float, capped_share: float) -> str:

@@ -11,7 +11,6 @@ import numpy as np
 
 from knockon.arrays import Floats, Ints
 from knockon.data.columns import is_binary
-from knockon.data.covariates import Covariates
 from knockon.data.sample import Sample
 from knockon.models.choice import Model
 from knockon.models.clusters import confounding_means
@@ -24,10 +23,6 @@ from knockon.models.search.rounds import ROWS_PER_SLOPE, find_terms, run_searche
 MOST_COLUMNS = 1_000  # past this, mostly levels of categories, a forest is far quicker
 _EVENTS_PER_SLOPE = 10
 _ROWS_FOR_OWN_SLOPES = 25  # in the smaller arm, for each column
-
-
-def too_wide(covariates: Covariates) -> bool:
-    return sum(len(coding.levels or "x") for coding in covariates.codings) > MOST_COLUMNS
 
 
 def discover(
@@ -45,7 +40,7 @@ def discover(
     if not any(automatic):
         return models
     covariates = models[automatic.index(True)].covariates(sample)
-    if too_wide(covariates):
+    if covariates.width > MOST_COLUMNS:
         first, second = (
             replace(model, learner=ForestLearner()) if auto else model
             for model, auto in zip(models, automatic, strict=True)
