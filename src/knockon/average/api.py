@@ -149,6 +149,10 @@ def _estimate(name: str, given: dict[str, Any]) -> ModelledEffects:
     if given["instrument"] is not None:
         instrument = instrumented(sample, given["instrument"], continuous=name == PARTIAL)
     fitting = picked(given, "folds repeats seed n_jobs")
+    by_cluster = sample.clusters is not None and not isinstance(given["folds"], str)
+    if name == REGRESSION and by_cluster and type(models[0].learner) is Linear:
+        # A held-out cluster's prediction would cancel part of its residual in the variance.
+        fitting |= {"folds": 1, "repeats": 1}
     nuisances = Nuisances.plan(sample, models, **fitting, instrument=instrument, ties=ties)
     rule = variance_rule(nuisances.sample.clusters)
     if ties is not None:

@@ -82,7 +82,7 @@ class AverageScorer(Scorer):
             verdict, facts["first stage"] = judge_instrument(Estimates.averaged(stages), self.level)
         notes = size_notes(self.nuisances.compared.treatment, loading)
         estimates = Estimates.averaged(repeats)
-        estimates = self.with_unseen_events(estimates, loading)
+        estimates = self.allowing_for_tails(estimates, loading)
         if verdict == Verdict() and not stages:
             verdict = self.balance_verdicts(rows, self._fitted(found), loading, estimates)[0]
         yield Scored(estimates, [verdict], facts=facts, notes=notes)

@@ -58,7 +58,7 @@ class ForestScorer(Scorer):
         average, fitted, loading = self.average(rows), self.model.fitted, np.zeros(len(self.sample))
         estimates, loading[rows] = self.estimates(rows, average), average.on_outcome
         means = fitted.baseline + fitted.effect * self.model.above_baseline
-        estimates = self.with_unseen_events(estimates, loading)
+        estimates = self.allowing_for_tails(estimates, loading)
         yield Scored(estimates, self.balance_verdicts(rows, means, loading, estimates), rows=rows)
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:

@@ -74,7 +74,8 @@ class NetworkRule:
 
         The degrees of freedom are Satterthwaite's, from each unit's expected share of the variance.
         They fall when a few units carry it and, as far as it comes from dependent pairs, when a
-        few neighbourhoods do. Influences sum to zero, which costs one neighbourhood's worth.
+        few neighbourhoods do. The first counts half, since a unit that moves the estimate also
+        raises its error (Efron 1969). Influences sum to zero, which costs a neighbourhood's worth.
         """
         shares = ratio(expected_squares, expected_squares.sum(axis=0))
         pairs, crowding = np.split(self.pair_sums(np.hstack([influence, shares])), 2)
@@ -86,7 +87,7 @@ class NetworkRule:
             dof = np.minimum(1 / crowding - 1, least.dof)
             return Spread(np.maximum(variance, least.variance), dof)
         blend = (1 - ratio(alone, variance)) ** 2
-        concentration = (1 - blend) * sum_of_squares(shares) + blend * crowding
+        concentration = (1 - blend) * sum_of_squares(shares) / 2 + blend * crowding
         return Spread(variance, 1 / concentration - blend)
 
     def products(self, influence: Any) -> Floats:

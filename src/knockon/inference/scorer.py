@@ -14,10 +14,10 @@ from knockon.data.sample import Sample
 from knockon.errors import FitError, OptionError, OverlapError
 from knockon.inference.bounds import BiasBound
 from knockon.inference.estimates import Estimates
-from knockon.inference.events import event_sizes, unseen_variance
 from knockon.inference.intervals import Interval
 from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, worst
 from knockon.inference.support import Support, Term
+from knockon.inference.tails import event_sizes, excess_skewness, skewed_dof, unseen_variance
 from knockon.inference.variance import VarianceRule
 
 
@@ -82,12 +82,26 @@ class Scorer(ABC):
         residual = np.nan_to_num(self.sample.outcome - fitted)
         return self.support.leftover.verdicts(residual, loadings, estimates.std_errors)
 
-    def with_unseen_events(self, estimates: Estimates, loadings: Floats) -> Estimates:
-        """Widen the estimates that rest on few events. `loadings` has a column for each."""
-        if self._events is None:
-            return estimates
-        extra = unseen_variance(self._events, loadings.reshape(len(self.sample), -1))
-        return replace(estimates, std_errors=np.sqrt(estimates.std_errors**2 + extra))
+    def allowing_for_tails(
+        self, estimates: Estimates, loadings: Floats, chances: Floats | None = None
+    ) -> Estimates:
+        """Widen the estimates that rest on few large values. `loadings` has a column for each.
+
+        `chances` are a logistic model's, if one was fitted to the outcome.
+        """
+        loadings = loadings.reshape(len(self.sample), -1)
+        if self._events is not None:
+            usual = self.sample.outcome[self.sample.observed & (self._events == 0)][0]
+            risk = None if chances is None else np.abs(chances - usual)
+            extra = unseen_variance(self._events, loadings, risk)
+            return replace(estimates, std_errors=np.sqrt(estimates.std_errors**2 + extra))
+        if self._skewness:
+            return replace(estimates, dof=skewed_dof(estimates.dof, self._skewness, loadings))
+        return estimates
+
+    @cached_property
+    def _skewness(self) -> float:
+        return excess_skewness(self.sample.outcome)
 
     @cached_property
     def _events(self) -> Floats | None:

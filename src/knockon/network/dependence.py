@@ -118,6 +118,12 @@ def choose_rule(
         f"Residuals are correlated up to {rule.bandwidth} steps apart, so the variance looks that "
         "far. If whole villages or schools share shocks, name them with `cluster`."
     )
+    # A field that fades this slowly may have parts too broad to show within one network.
+    if rule.bandwidth > start + _STEPS_AHEAD and found.partners[-1] > found.partners.max() / 2:
+        reason = (
+            f"shocks reach {rule.bandwidth} steps, and broader ones would move every unit alike"
+        )
+        return Dependence(rule, (note,), Verdict(EXTRAPOLATED, reason))
     return Dependence(rule, (note,))
 
 

@@ -44,7 +44,7 @@ class Estimand:
 
     @property
     def is_contrast(self) -> bool:
-        return sum(self.arms.values()) == 0
+        return abs(sum(self.arms.values())) < 1e-9
 
 
 def policy_estimands(policies: Sequence[Policy], baselines: Sequence[Policy]) -> Iterator[Estimand]:

@@ -67,6 +67,10 @@ class Estimator:
     def residual(self) -> Floats:
         return np.nan_to_num(self.exposure.setting.sample.outcome - self.observed.mean)
 
+    @property
+    def logistic(self) -> bool:
+        return self.outcome.regression is not None and self.outcome.regression.glm.logistic
+
     def estimate(self, estimands: Sequence[Estimand], population: Floats) -> Mixture:
         """`population` holds each unit's weight in the average."""
         wanted = list(dict.fromkeys(arm for estimand in estimands for arm in estimand.arms))
@@ -119,8 +123,7 @@ class Estimator:
             if normalized
             else slope - population * mass * shift
         )
-        value, regression = target @ prediction.mean + mass * shift, self.outcome.regression
-        logistic = regression is not None and regression.glm.logistic
+        value = target @ prediction.mean + mass * shift
         return ArmEstimate(
             value=value,
             weights=weights,
@@ -131,7 +134,7 @@ class Estimator:
             log_weight_slope=slope if weights is None else slope * ~weights.capped,
             gradient=prediction.gradient(target) - self.observed.gradient(mass * used),
             simulation_error=getattr(prediction, "simulation_error", 0.0),
-            logistic_alone=logistic and not used.any() and 0 < value < 1,
+            logistic_alone=self.logistic and not used.any() and 0 < value < 1,
         )
 
     def _verdict(self, arm: Arm, weights: ArmWeights | None, population: Floats) -> Verdict:
@@ -178,6 +181,6 @@ class Estimator:
     def _noise(self) -> Floats:
         """The variance of each unit's outcome."""
         sample, regression = self.exposure.setting.sample, self.outcome.regression
-        if regression is not None and regression.glm.logistic:
+        if regression is not None and self.logistic:
             return regression.glm.slope(regression.fitted)
         return np.full(len(sample), self.residual[sample.observed].var())

@@ -240,11 +240,12 @@ def fit_outcome_alone(
     level: float,
 ) -> Analysis:
     setting, sample = exposure.setting, exposure.setting.sample
-    terms = model_terms(exposure, model, for_outcome=True)
-    support = Support.screened(sample, terms.covariates, terms.fixed.values)
-    support.require_some()
+    terms = screening = model_terms(exposure, model, for_outcome=True)
     if isinstance(model.learner, Auto) and isinstance(terms, DefaultTerms):
-        terms = TermSearch.run(terms, assigned=False).for_outcome()
+        search = TermSearch.run(terms, assigned=False)
+        terms, screening = search.for_outcome(), search.for_treatment()
+    support = Support.screened(sample, terms.covariates, screening.fixed.values)
+    support.require_some()
     rows = sample.weights * sample.observed * (coding_set(setting, coding) if coding else 1)
     fitted: LinearOutcome | ContagiousOutcome
     if contagion:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 
+from knockon.arrays import ratio
 from knockon.inference.estimates import Estimates
 from knockon.inference.intervals import Interval, t_quantile, t_tail
 from knockon.network.estimator import Mixture
@@ -21,8 +22,10 @@ def along_logistic_curves(found: Estimates, parts: Mixture, level: float) -> dic
     for row in np.flatnonzero(parts.mixing[curved].any(axis=0) & (found.std_errors > 0)).tolist():
         estimate, error, dof = found.values[row], found.std_errors[row], found.dof[row]
         influence, coefficients = found.influence[:, row], parts.mixing[curved, row]
-        # How far each arm tends to move when the term moves by one standard error.
-        drift = influence @ parts.arm_influence[:, curved] * error / (influence @ influence)
+        # How far each arm tends to move when the term moves by one standard error. What was added
+        # to that error, as for unseen events, moves no arm along its curve.
+        seen = min(parts.estimates.std_errors[row], error) ** 2 / error
+        drift = influence @ parts.arm_influence[:, curved] * ratio(seen, influence @ influence)
         steps = np.concatenate([-_STEPS[:0:-1], _STEPS])
         moved = expit(logit(chances) + np.outer(steps, drift / (chances * (1 - chances))))
         path = estimate + steps * (error - coefficients @ drift) + (moved - chances) @ coefficients

@@ -10,6 +10,7 @@ import numpy as np
 from knockon.arrays import Floats
 from knockon.data.columns import probabilities
 from knockon.errors import OptionError, require_count
+from knockon.inference.support import FEWEST_EFFECTIVE
 from knockon.network.setting import Setting
 
 MAX_POLICIES = 200
@@ -70,7 +71,9 @@ def _within_reach(setting: Setting, policy: Policy) -> Policy:
     if policy.by_unit is not None:
         return half
     neighbours = max(np.median(setting.reach_size), 1)
-    spread = np.sqrt(share * (1 - share) / neighbours)
+    # A small network has fewer units to spare, and so goes less than a whole spread.
+    affordable = np.clip(np.log(len(setting) * (1 - share) / (2 * FEWEST_EFFECTIVE)), 0.2, 1)
+    spread = np.sqrt(affordable * share * (1 - share) / neighbours)
     # The log of the mean squared weight, for a unit with that many neighbours.
     thinning = neighbours * np.log1p((share - half.probability) ** 2 / (share * (1 - share)))
     effective = len(setting) * (1 - share) * np.exp(-thinning)

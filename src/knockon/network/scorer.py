@@ -115,11 +115,9 @@ class NetworkScorer(Scorer):
             found, first = Estimates.averaged([each.estimates for each in repeats]), repeats[0]
             by_arm = {arm: self._arm_verdict(arm, repeats, population) for arm in first.arms}
             shared = self.analysis.learners_verdict
-            fitted, loadings = (
-                self.analysis.estimator.observed.mean,
-                first.arm_loading @ first.mixing,
-            )
-            found = self.with_unseen_events(found, loadings)
+            estimator, loadings = self.analysis.estimator, first.arm_loading @ first.mixing
+            fitted = estimator.observed.mean
+            found = self.allowing_for_tails(found, loadings, fitted if estimator.logistic else None)
             if (redraws := self.analysis.redraws) is not None:
                 found = redraws.calibrated(found, batch, population, self.level)
             verdicts = [
@@ -176,9 +174,18 @@ class NetworkScorer(Scorer):
 
     @cached_property
     def _as_if_by_coins(self) -> Estimator:
-        """An outcome model answers for any policy, so its support is judged as an experiment's."""
+        """An outcome model answers for any policy, so its support is judged as an experiment's.
+
+        That treats some neighbourhoods whole, if more are uniform than coins would make them.
+        """
         exposure, treatment = self.analysis.estimator.exposure, self.sample.treatment
-        others = log_policy_probability(exposure, Policy(float(exposure.setting.sent.mean())))
+        setting, share = exposure.setting, float(exposure.setting.sent.mean())
+        uniform = setting.treated_in_reach == treatment * setting.reach_size
+        by_coins = np.mean(np.where(treatment == 1, share, 1 - share) ** setting.reach_size)
+        whole = np.clip((uniform.mean() - by_coins) / (1 - by_coins), 0, 1 - 1e-9)
+        with np.errstate(divide="ignore"):
+            apart = np.log1p(-whole) + log_policy_probability(exposure, Policy(share))
+            others = np.logaddexp(apart, np.log(whole * uniform))
         log_chance = log_coin(treatment, treatment.mean()) + others
         weighting = Weighting(exposure, log_chance, (), cap=True, normalize=True)
         return replace(self.analysis.estimator, weighting=weighting)

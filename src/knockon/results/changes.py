@@ -50,7 +50,7 @@ class _PlainScorer(Scorer):
         found = self._scores(rows)
         parts = found.estimate, found.influence, found.on_outcome
         estimates = Estimates.from_influence(*parts, self.rule)
-        yield Scored(self.with_unseen_events(estimates, found.on_outcome))
+        yield Scored(self.allowing_for_tails(estimates, found.on_outcome))
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
         return self._scores(rows).on_outcome

@@ -74,7 +74,7 @@ class MatchingScorer(Scorer):
         if self.sample.clusters is None:
             variance = _abadie_imbens(control, exposed, effects - value, self.variance)
             found = replace(found, std_errors=np.sqrt([variance]))
-        found = self.with_unseen_events(found, weights)
+        found = self.allowing_for_tails(found, weights)
         facts = {"used as matches": self.sample.by_arm(exposed.usage + control.usage > 0)}
         scored = Scored(found, facts=facts, notes=size_notes(self.sample.treatment, weights))
         if not self.adjust:

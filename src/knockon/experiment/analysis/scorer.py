@@ -86,8 +86,9 @@ class ClusterScorer(Scorer):
             parts = run.treatment, self.strata[run.used], run.clusters
             comparison.plain = within_strata(comparison.plain, *parts)
         loadings = run.on_numerators(comparison.plain.weights)
-        error = self.with_unseen_events(self._estimates(comparison.plain), loadings).std_errors[0]
-        plain = comparison.plain = replace(comparison.plain, std_error=float(error))
+        wider = self.allowing_for_tails(self._estimates(comparison.plain), loadings)
+        error, freedom = float(wider.std_errors[0]), float(wider.dof[0])
+        plain = comparison.plain = replace(comparison.plain, std_error=error, freedom=freedom)
         contact, corrected = None, None
         if self.shares is not None:
             contact = Contact(

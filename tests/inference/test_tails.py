@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binom, fisher_exact
 
 import knockon as ko
-from knockon.inference.events import event_sizes, unseen_variance
+from knockon.inference.tails import event_sizes, unseen_variance
 
 ROLES = {"outcome": "y", "treatment": "z", "n_jobs": 1}
 METHODS = {
