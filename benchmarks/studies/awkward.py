@@ -184,7 +184,6 @@ def cell(names):
     rows = runs(*names, range(FIRST))
     if summary(rows)["covers"].min() < DOUBTFUL:
         rows = pd.concat([rows, runs(*names, range(FIRST, MOST))])
-    print(names, summary(rows).round(3).to_dict("index"), flush=True)
     return summary(rows)
 
 
@@ -214,11 +213,13 @@ def main():
         "awkward",
         "## Small and awkward samples",
         "From `python -m benchmarks.studies.awkward`. Each cell is how often the 95% intervals "
-        "marked `sound` cover, and in brackets how often they were so marked, if not always. A cell "
-        f"has {FIRST} samples, or {MOST:,} if those covered less than {DOUBTFUL:.0%}. Clusters "
-        "average 30 units, of log-normal sizes, and differ in both outcome and effect. Revenue is "
-        "log-normal with a log sd of 1.5, for 2,000 units of whom a fifth are treated. `ipw` and "
-        "`regression_adjustment` have linear models, forests 50 trees, and `auto_g` no contagion.",
+        "marked `sound` cover, and in brackets how often they were so marked, if not always. A "
+        f"cell has {FIRST} samples, or {MOST:,} if those covered less than {DOUBTFUL:.0%}. "
+        "Clusters average 30 units, of log-normal sizes, and differ in both outcome and effect. "
+        "Revenue is log-normal with a log sd of 1.5, for 2,000 units of whom a fifth are treated. "
+        "`ipw` and `regression_adjustment` have linear models, forests 50 trees, and `auto_g` no "
+        "contagion. With clusters treated whole, nothing can part direct from spillover effects; "
+        "and on one map, nothing can tell the mean from a shock that is as broad as the map.",
         harness.markdown(averages),
         harness.markdown(networks),
     )

@@ -145,7 +145,7 @@ def experiments(cell):
         designs["ours"] = design
         errors.append({name: setting.squared_error(d, world) for name, d in designs.items()})
         runs += setting.analyses(design, world, effect)
-        predicted.append(design.power(effect))
+        predicted.append(design.power(effect, feedback=feedback))
         counts.append(design.n_clusters)
     rmse, ways = pd.DataFrame(errors).mean() ** 0.5, pd.DataFrame(runs).groupby("way").mean()
     found = pd.DataFrame(runs).query("way == 'default'")["found"].to_numpy()
@@ -184,7 +184,8 @@ def main():
         "mean width is in brackets. The default is given the assignment and the network. A third "
         "of the experiments each are also analysed with adjustment for the earlier outcome, "
         "without the network, and without the design's spillover. Power is the default "
-        "interval's, averaged over the designs, with the standard error of the gap.",
+        "interval's, given the true `feedback` and averaged over the designs, with the standard "
+        "error of the gap. One constant of the prediction was tuned on these settings.",
         markdown(list(map_tasks(experiments, cells, label="Experiments", prefer="processes"))),
     )
 

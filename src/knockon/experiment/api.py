@@ -30,7 +30,6 @@ from knockon.results.calls import picked, recorded
 
 # With fewer clusters than this, in effect, an interval is too wide to be of use.
 USABLE_CLUSTERS = 5
-MOST_FEEDBACK = 0.9
 
 
 @recorded
@@ -114,7 +113,7 @@ def causal_clustering(
         [neighbour_shares(each.adjacency, radius) for each in networks],
         inputs.network_shares(network_weights, len(networks)),
         units.susceptibility(susceptibility),
-        inputs.number("feedback", feedback, high=MOST_FEEDBACK, ends="[]"),
+        inputs.feedback_share(feedback),
     )
     criterion = choice.make_criterion(
         objective, noise, xi, spillover, bias_weight, share, min_clusters

@@ -158,7 +158,7 @@ class ClusterDesign(Result, Design):
                 the network (the default), "stated" as a bound, or "none". `explained` is the
                 share of variance that covariates will remove. `steps` and `level` are as in
                 `cluster_effect`; `share`, `stratify` and `seed` as in `assign`. `spillover`,
-                `outcome_sd` and `correlation` replace the design's own.
+                `outcome_sd`, `correlation` and `feedback` replace the design's own.
 
         Returns:
             A probability.

@@ -38,6 +38,10 @@ def number_or_range(option: str, value: Any, low: float) -> tuple[float, ...]:
     return tuple(sorted({number(option, entry, low) for entry in values}))
 
 
+def feedback_share(feedback: float) -> float:
+    return number("feedback", feedback, high=MOST_FEEDBACK, ends="[]")
+
+
 def spillover_sizes(value: Any) -> tuple[float, ...]:
     """Only a spillover's size matters. A range that spans zero holds sizes from zero up."""
     ends = number_or_range("spillover", value, -np.inf)
@@ -52,6 +56,9 @@ def network_shares(weights: Iterable[float] | None, count: int) -> Floats:
     if len(values) != count or not values.any():
         raise OptionError(f"network_weights needs {count} numbers, one a network, not all zero.")
     return values / values.sum()
+
+
+MOST_FEEDBACK = 0.9
 
 
 @dataclass(frozen=True, eq=False)

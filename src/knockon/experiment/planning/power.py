@@ -11,7 +11,7 @@ from knockon.experiment.analysis.contact import MOST_STEPS, Contact, summed_over
 from knockon.experiment.analysis.intervals import MARGIN, Comparison
 from knockon.experiment.planning.blocks import Blocks
 from knockon.experiment.planning.criterion import Candidate, Criterion
-from knockon.experiment.planning.inputs import number, spillover_sizes, stated_noise
+from knockon.experiment.planning.inputs import feedback_share, number, spillover_sizes, stated_noise
 from knockon.experiment.planning.noise import EarlierNoise, Noise, StatedNoise
 from knockon.experiment.planning.objective import Objective
 from knockon.inference.least_squares import Clusters, Coefficient
@@ -78,12 +78,14 @@ class Rehearsal:
     def _variance_to_come(self, freedom: float, draws: int, rng: np.random.Generator) -> Floats:
         """The variance of the coming outcomes, over that expected from the earlier ones.
 
-        The part that individuals would have too is known well, so it is taken as a mean. The rest
-        was estimated with an error of its own, and is as likely to be exceeded as not.
+        The part that individuals would have too is known well, so it is taken as a mean. The
+        expected variance leans towards the prior's middle: it runs high where that part is most of
+        it, and low where it is little. The shift against that was fitted in the study of designs.
         """
         labels = self.clusters.labels
         known = min(4 * self.noise.sd**2 / len(labels) / self.noise.variance(labels), 1)
-        return rng.lognormal(-known / freedom, (self.uncertainty + 2 / freedom) ** 0.5, (draws, 1))
+        shift = self.uncertainty * ((1 - known) / 2 - 2 * known) - known / freedom
+        return rng.lognormal(shift, (self.uncertainty + 2 / freedom) ** 0.5, (draws, 1))
 
     def _trial(self, rng: np.random.Generator) -> Trial:
         clusters, objective = self.clusters, self.objective
@@ -152,6 +154,7 @@ def plan_rehearsal(
     spillover: float | None = None,
     outcome_sd: float | None = None,
     correlation: float | None = None,
+    feedback: float | None = None,
 ) -> Rehearsal:
     """Check the options of `power`, and fill in the rest from the design."""
     require_choice("allowance", allowance, ALLOWANCES)
@@ -174,8 +177,12 @@ def plan_rehearsal(
         raise OptionError("`pre_outcome` already gives the outcome's spread and correlation.")
     size = criterion.spillovers[-1] if spillover is None else spillover_sizes(spillover)[-1]
     expected = criterion.spillovers[-1] if stated else np.inf
+    objective = criterion.objective
+    if feedback is not None:
+        parts = objective.shares, objective.weights, objective.susceptibility
+        objective = Objective(*parts, feedback_share(feedback))
     return Rehearsal(
-        criterion.objective,
+        objective,
         Clusters(chosen.labels),
         blocks,
         noise,

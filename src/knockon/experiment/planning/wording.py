@@ -107,9 +107,10 @@ def design_notes(
 
 def design_assumptions(radius: int, feedback: float, noise: Noise) -> tuple[str, ...]:
     reach = "its neighbours" if radius == 1 else "the units within two steps"
+    further = "and no further. If outcomes affect one another, power is lower: give `feedback`."
     return (
         f"Spillover reaches a unit from {reach}, "
-        + (f"and each step passes on a share of {feedback:g}." if feedback else "and no further."),
+        + (f"and each step passes on a share of {feedback:g}." if feedback else further),
         "Spillover is no larger than stated, in proportion to the share of those treated.",
         "Outcomes will be as alike between neighbours as the earlier ones were."
         if isinstance(noise, EarlierNoise)
