@@ -29,11 +29,11 @@ def peer_python(name, *requirements):
 
 
 def peer_rscript():
-    """Rscript with grf, Matching, DRDID, dbarts and jsonlite, from conda-forge."""
+    """Rscript with grf, Matching, DRDID, dbarts, fixest and jsonlite, from conda-forge."""
     home = PEERS / "r"
     if not home.exists():
         conda = shutil.which("micromamba") or shutil.which("conda")
-        packages = ["r-grf", "r-matching", "r-drdid", "r-dbarts", "r-jsonlite"]
+        packages = ["r-grf", "r-matching", "r-drdid", "r-dbarts", "r-fixest", "r-jsonlite"]
         subprocess.run(
             [conda, "create", "-y", "-p", home, "-c", "conda-forge", *packages], check=True
         )

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom, fisher_exact
+from scipy.stats import binom, fisher_exact, sem
 
 import knockon as ko
-from knockon.inference.tails import event_sizes, unseen_variance
+from knockon.inference.intervals import t_quantile
+from knockon.inference.tails import event_sizes, excess_skewness, skewed_dof, unseen_variance
 
 ROLES = {"outcome": "y", "treatment": "z", "n_jobs": 1}
 METHODS = {
@@ -74,3 +75,35 @@ def test_rounding_error_is_not_tested(method):
     table = holdout(0)
     row = main_row(METHODS[method](table.assign(y=3.3 * table.x + 0.1)))
     assert (row.estimate, row.std_error, row.p_value) == (0, 0, 1)
+
+
+def test_a_small_arm_with_a_long_tail_covers():
+    rng, arms = np.random.default_rng(0), np.repeat([1, 0], [200, 1800])
+    loadings = np.where(arms, 1 / 200, -1 / 1800)[:, None]
+    plain, lowered = [], []
+    for outcome in rng.lognormal(0, 1.3, (2000, 2000)):
+        error = np.hypot(*(sem(outcome[arms == arm]) for arm in (0, 1)))
+        dof = skewed_dof(np.array([np.inf]), excess_skewness(outcome), loadings)[0]
+        plain.append(abs(outcome @ loadings[:, 0]) / error)
+        lowered.append(plain[-1] < t_quantile(dof, 0.95))
+    assert np.mean(np.array(plain) < 1.96) < 0.93 < np.mean(lowered) < 0.97
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_only_a_long_tail_lowers_the_degrees_of_freedom(method):
+    noise = np.random.default_rng(1).normal(size=3000)
+    rows = [main_row(METHODS[method](holdout(0).assign(y=y))) for y in (noise, np.exp(1.5 * noise))]
+    mild, long = ((row.conf_high - row.estimate) / row.std_error for row in rows)
+    assert mild < 2.1 and 2.25 < long < 2.45
+
+
+def test_equal_arms_pay_nothing_for_skewness():
+    loadings = np.repeat([[1.0], [-1.0]], 50, axis=0)
+    assert skewed_dof(np.array([98.0]), 100, loadings) == pytest.approx(98)
+
+
+def test_a_logistic_model_alone_finds_nothing_in_a_holdout_with_no_buyers():
+    table = holdout(20)
+    ties = pd.DataFrame({"source": table.id, "target": np.roll(table.id, 7)})
+    fit = ko.auto_g(table, ties, **ROLES, covariates="x", unit="id", contagion=False)
+    assert main_row(fit).p_value > 0.3

@@ -39,3 +39,12 @@ def test_equal_clusters_get_the_degrees_of_freedom_of_the_t_test():
 def test_few_and_unequal_clusters_cover(count, treated):
     p_values = [ko.aipw(villages(s, count, treated), **ROLES).tidy().p_value[0] for s in range(400)]
     assert 0.925 <= np.mean(np.array(p_values) > 0.05) <= 0.985
+
+
+def test_regression_alone_gets_the_same_cluster_variance():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"village": np.arange(400) // 40, "x": rng.normal(size=400)})
+    table = table.assign(z=table.village % 2, y=rng.normal(size=10)[table.village] + table.x)
+    roles = {"outcome": "y", "treatment": "z", "covariates": "x", "cluster": "village"}
+    fit = ko.regression_adjustment(table, **roles, outcome_model="linear")
+    assert fit.std_error == pytest.approx(ko.cluster_effect(table, **roles).std_error, rel=0.03)

@@ -74,3 +74,33 @@ def test_the_ineligible_get_their_spillover(design):
     rows = fit.tidy().set_index("term")
     assert rows.status.tolist() == ["withheld", "withheld", "sound", "withheld", "withheld"]
     assert 0.2 < rows.conf_low["spillover"] < 0.4 < rows.conf_high["spillover"]
+
+
+def test_far_shocks_spare_every_contrast_whatever_the_policy():
+    graph, places = on_map(2000, 8)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(2000), "y": np.cos(4 * places[:, 0]) + rng.normal(size=2000)})
+    fit = ko.aaipw(table.assign(z=rng.random(2000) < 0.5), graph, **ROLES)
+    rows = fit.at(np.linspace(0.4, 0.6, 9).tolist(), 0.45).tidy()
+    assert ((rows.status == "sound") == (rows.term != "mean")).all()
+
+
+def test_an_outcome_model_answers_for_villages_treated_whole():
+    graph, rng = nx.caveman_graph(30, 10), np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(300)}).eval("z = id // 10 % 2")
+    table["y"] = table.z + rng.normal(size=300)
+    fit = ko.auto_g(table, graph, **ROLES, policy=1, baseline=0, contagion=False)
+    rows = fit.tidy().set_index("term")
+    assert rows.status["overall"] == "sound" and rows.status["direct"] == "extrapolated"
+    assert rows.estimate["overall"] == pytest.approx(
+        table.groupby("z").y.mean().diff()[1], abs=0.01
+    )
+
+
+def test_fifty_units_get_a_baseline_that_they_support():
+    graph, rng = nx.random_regular_graph(4, 50, seed=0), np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"id": list(graph), "y": rng.normal(size=50), "z": rng.permutation(50) % 2}
+    )
+    fit = ko.aaipw(table, graph, **ROLES, variance="network")
+    assert 0.35 < fit.policies["baseline"][0] < 0.4 and set(fit.tidy().status) == {"sound"}

@@ -1,4 +1,4 @@
-"""Run DoubleML, DRDID, Matching and grf on the simulated table, and write figures.json.
+"""Run DoubleML, DRDID, Matching, grf and sandwich on a simulated table, for figures.json.
 
 `python -m tests.references.make_figures` installs each package apart from this project.
 """

@@ -9,6 +9,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import knockon as ko
+from knockon.forest.ranking import areas_and_curve
 from tests.references.tables import COVARIATES, people
 
 FIGURES = json.loads(Path(__file__).with_name("figures.json").read_text())
@@ -61,6 +62,24 @@ def test_drdid(name, options):
 def test_matching(estimand, neighbours):
     fit = ko.matching(TABLE, **ROLES, estimand=estimand, neighbours=neighbours)
     check(fit, f"match {estimand} {neighbours}")
+
+
+@pytest.mark.parametrize("estimator", [ko.cluster_effect, ko.aipw])
+def test_sandwichs_cr2(estimator):
+    table = TABLE.assign(village=np.sqrt(TABLE.id) // 3).eval("arm = village % 3 == 0")
+    check(estimator(table, outcome="y", treatment="arm", covariates=[], cluster="village"), "cr2")
+
+
+def test_grfs_rank_weighted_effects_of_the_same_scores():
+    scores, size = TABLE.y[np.argsort(-TABLE.x2)].to_numpy(), len(TABLE)
+    factors = np.random.default_rng(0).standard_exponential((1000, size))
+    found, *draws = (
+        areas_and_curve(each / size, each * scores / size, np.arange(size))[:2]
+        for each in (np.ones(size), *factors)
+    )
+    estimates, errors = np.transpose([FIGURES["autoc"], FIGURES["qini"]])
+    assert found == pytest.approx(estimates, rel=1e-6)
+    assert np.std(draws, axis=0) == pytest.approx(errors, rel=0.07)
 
 
 def test_grf():

@@ -15,7 +15,22 @@ RELEASED = json.loads((STORED / "tables.json").read_text())
 CHANGELOG = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
 # For each case that differs: the changelog's rule, and the columns that it may not change.
 FIXED = ["term", "estimate", "status"]
+HEAVY = [
+    "binary",
+    "levels",
+    "radius",
+    "design",
+    "formula",
+    "learner",
+    "contagion",
+    "extrapolated",
+    "by",
+]
 CHANGED = {
+    **dict.fromkeys(
+        ["aaipw", "auto_g", "auto_g coding", *(f"aaipw {case}" for case in HEAVY)],
+        ("Heavy weights", [*FIXED, "std_error"]),
+    ),
     "aaipw proportion": ("Proportions", ["term", "status"]),
     "aaipw missing": ("Missing outcomes", ["term", "status"]),
     "cluster_effect missing": ("Missing outcomes", ["term", "status"]),

@@ -84,7 +84,7 @@ class Rehearsal:
         """
         labels = self.clusters.labels
         known = min(4 * self.noise.sd**2 / len(labels) / self.noise.variance(labels), 1)
-        shift = self.uncertainty * ((1 - known) / 2 - 2 * known) - known / freedom
+        shift = max(self.uncertainty * (0.5 - 2.5 * known), np.log(known)) - known / freedom
         return rng.lognormal(shift, (self.uncertainty + 2 / freedom) ** 0.5, (draws, 1))
 
     def _trial(self, rng: np.random.Generator) -> Trial:
