@@ -8,6 +8,7 @@ from .average.api import (
 )
 from .average.result import AdjustedEffects as AdjustedEffects, ModelledEffects as ModelledEffects
 from .data.network import Network as Network
+from .data.places import Conley as Conley
 from .errors import (
     DataError as DataError,
     FileWarning as FileWarning,
@@ -19,6 +20,10 @@ from .errors import (
 )
 from .experiment.api import causal_clustering as causal_clustering, cluster_effect as cluster_effect
 from .experiment.result import ClusterDesign as ClusterDesign, ClusterEffects as ClusterEffects
+from .experiment.saturation import (
+    SaturationDesign as SaturationDesign,
+    saturation_design as saturation_design,
+)
 from .files import (
     read_network as read_network,
     read_table as read_table,
@@ -42,9 +47,12 @@ from .models.assignment import (
     CompleteRandomization as CompleteRandomization,
     CustomDesign as CustomDesign,
 )
+from .models.saturation import TwoStage as TwoStage
 from .models.trees.estimator import RegressionForest as RegressionForest
 from .network.api import aaipw as aaipw, auto_g as auto_g
 from .network.exposure import Threshold as Threshold
+from .network.reach.api import reach as reach
+from .network.reach.result import ReachEffects as ReachEffects
 from .network.result import NetworkEffects as NetworkEffects
 from .panel.api import did as did
 from .panel.result import DidEffects as DidEffects

@@ -9,10 +9,10 @@ from knockon.average.nuisances import Nuisances, instrumented
 from knockon.average.result import AdjustedEffects, ModelledEffects
 from knockon.average.scorer import AverageScorer
 from knockon.data.columns import Table
+from knockon.data.places import Conley
 from knockon.data.sample import ROLES, Sample, Subset
 from knockon.errors import OptionError, require_choice, require_count
-from knockon.inference.hac import NetworkHAC
-from knockon.inference.variance import variance_rule
+from knockon.inference.rules import variance_rule
 from knockon.models.choice import Model, parse_models
 from knockon.models.learners.linear import Linear
 from knockon.results.calls import picked, recorded, takes_arguments_of
@@ -35,6 +35,7 @@ def aipw(
     sandwich: bool | None = None,
     instrument: str | None = None,
     cluster: str | None = None,
+    variance: Conley | None = None,
     network: Any = None,
     unit: str | Iterable[str] | None = None,
     drop_unknown: bool = False,
@@ -67,6 +68,7 @@ def aipw(
             do, except on a column of fold labels.
         instrument: A yes/no column that moves the treatment. The effect is then on compliers.
         cluster: A column of groups whose members may be dependent.
+        variance: `ko.Conley(...)`, if units that are near on a map may be dependent.
         network: Ties along which units may be dependent. Needs `unit`, the column of ids.
         drop_unknown: Leave out ties to ids that are not in the table.
         weights: A column of observation weights.
@@ -145,7 +147,8 @@ def _estimate(name: str, given: dict[str, Any]) -> ModelledEffects:
     sample = Sample.from_table(**picked(given, ROLES), allow_continuous=name == PARTIAL)
     ties = instrument = None
     if given["network"] is not None:
-        ties = sample.network(given["network"], given["drop_unknown"]).undirected()
+        network = sample.network(given["network"], given["drop_unknown"])
+        sample, ties = sample.within(network), network.undirected()
     if given["instrument"] is not None:
         instrument = instrumented(sample, given["instrument"], continuous=name == PARTIAL)
     fitting = picked(given, "folds repeats seed n_jobs")
@@ -154,9 +157,7 @@ def _estimate(name: str, given: dict[str, Any]) -> ModelledEffects:
         # A held-out cluster's prediction would cancel part of its residual in the variance.
         fitting |= {"folds": 1, "repeats": 1}
     nuisances = Nuisances.plan(sample, models, **fitting, instrument=instrument, ties=ties)
-    rule = variance_rule(nuisances.sample.clusters)
-    if ties is not None:
-        rule = NetworkHAC().on(ties, nuisances.sample.clusters, n_jobs=given["n_jobs"])
+    rule = variance_rule(nuisances.sample, ties=ties, n_jobs=given["n_jobs"])
     scorer = AverageScorer.of(nuisances, method, rule, given["level"])
     return ModelledEffects._describe(scorer)._with_groups(given["by"])
 
@@ -173,7 +174,7 @@ def matching(
     adjust: bool = True,
     outcome_model: str | list[str] = "linear",
     distance: str = "scaled",
-    variance: str = "heteroskedastic",
+    variance: str | Conley = "heteroskedastic",
     cluster: str | None = None,
     unit: str | Iterable[str] | None = None,
     weights: str | None = None,
@@ -191,7 +192,7 @@ def matching(
         outcome_model: That regression: "linear" in the covariates, a list of columns or a formula.
         distance: "scaled", which divides each covariate by its standard deviation, or
             "mahalanobis".
-        variance: "heteroskedastic" or "homoskedastic".
+        variance: "heteroskedastic", "homoskedastic", or `ko.Conley(...)`.
 
     The other arguments are those of `aipw`.
 
@@ -204,7 +205,8 @@ def matching(
     """
     require_choice("estimand", estimand, ("ate", "att", "atc"))
     require_choice("distance", distance, ("scaled", "mahalanobis"))
-    require_choice("variance", variance, ("heteroskedastic", "homoskedastic"))
+    if isinstance(variance, str):
+        require_choice("variance", variance, ("heteroskedastic", "homoskedastic"))
     require_count("neighbours", neighbours, most=MOST_NEIGHBOURS)
     if cluster is not None and variance == "homoskedastic":
         raise OptionError("Clustered errors are never homoskedastic. Leave out `variance`.")
@@ -215,6 +217,7 @@ def matching(
     options = {"neighbours": neighbours, "adjust": adjust, "variance": variance}
     scorer = MatchingScorer.of(sample, model, estimand, distance, level, n_jobs, **options)
     errors = f"Abadie-Imbens, {variance}" if cluster is None else "clustered"
+    errors = errors if sample.vicinity is None else "from each unit's part in the estimate"
     matches = f"nearest {neighbours} by {distance} distance, with replacement and ties"
     title = "Matching with regression adjustment" if adjust else "Matching"
     return AdjustedEffects._of(scorer, title, facts={"matches": matches, "standard error": errors})

@@ -8,12 +8,12 @@ import numpy as np
 
 from knockon.arrays import Floats, Ints, ratio
 from knockon.average.confounding import measure_bias_bound
-from knockon.average.instruments import judge_instrument
 from knockon.average.methods import AIPW, IPW, LABELS, PARTIAL, REGRESSION, Functional, Method
 from knockon.average.nuisances import Nuisances
 from knockon.errors import OptionError
 from knockon.inference.bounds import BiasBound
 from knockon.inference.estimates import Estimates
+from knockon.inference.instruments import judge_instrument
 from knockon.inference.one_armed import require_shared_ranges
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import Verdict, judge_learners

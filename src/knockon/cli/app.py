@@ -14,6 +14,8 @@ from knockon.cli.forest import ForestCommand
 from knockon.cli.impact import ImpactCommand
 from knockon.cli.network import NetworkCommand
 from knockon.cli.options import Command
+from knockon.cli.reach import ReachCommand
+from knockon.cli.saturation import SaturationCommand
 from knockon.cli.simulate import SimulateCommand
 from knockon.errors import DataError, OptionError
 from knockon.version import __version__
@@ -63,9 +65,11 @@ def _as_function(command: type[Command]) -> Callable[..., None]:
 
 for _command in (
     NetworkCommand,
+    ReachCommand,
     EffectCommand,
     ForestCommand,
     DesignCommand,
+    SaturationCommand,
     AnalyzeCommand,
     ImpactCommand,
     SimulateCommand,

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import knockon as ko
-from knockon.cli.options import UNIT, DropUnknown, Overwrite, Radius, Reports, Text, Ties
+from knockon.cli.options import UNIT, Assigns, DropUnknown, Radius, Text, Ties
 from knockon.cli.values import split
-from knockon.data.replacing import user_path
-from knockon.errors import OptionError, require_choice, require_level
+from knockon.errors import require_choice, require_level
 
 _PASSED_ON = (
     "xi spillover outcome_sd correlation pre_outcome unit susceptibility radius feedback "
@@ -18,7 +17,7 @@ _PASSED_ON = (
 )
 
 
-class DesignCommand(Reports, Ties):
+class DesignCommand(Assigns, Ties):
     """Choose the clusters of an experiment on a network, and write who is treated."""
 
     edges: Annotated[list[Path], Argument(help="The ties; several files if several may matter.")]
@@ -31,8 +30,6 @@ class DesignCommand(Reports, Ties):
         float | None, Option(help="The outcome's correlation in a cluster; by default 1.")
     ] = None
     xi: Annotated[Text, Option(help="In place of those: xi, or low,high.")] = None
-    output: Annotated[Path, Option(help="The file for the assignment.")] = Path("assignment.csv")
-    overwrite: Overwrite = False
     data: Annotated[Path | None, Option(help="A table with a row for each unit.")] = None
     unit: Annotated[Text, Option(help=UNIT)] = None
     susceptibility: Annotated[Text, Option(help="A column: how much spillover each takes.")] = None
@@ -43,20 +40,13 @@ class DesignCommand(Reports, Ties):
     network_weights: Annotated[str, Option(help="A weight for each file of ties.")] = ""
     share: Annotated[float, Option(help="The share of clusters to treat.")] = 0.5
     stratify: Annotated[str, Option(help="size, pre_outcome or none.")] = "size"
-    effect: Annotated[float | None, Option(help="An effect to give the power for.")] = None
     bias_weight: Annotated[float, Option(help="The weight on squared bias.")] = 1.0
     min_clusters: Annotated[int | None, Option(help="The fewest effective clusters.")] = None
     solver: Annotated[str, Option(help="multilevel, or sdp for a lower bound.")] = "multilevel"
     drop_unknown: DropUnknown = False
-    seed: Annotated[int, Option(min=0, help="The seed of the assignment.")] = 0
 
     def run(self) -> None:
-        self.check_outputs([*self.edges, self.data], self.output)
-        if user_path(self.output).exists() and not self.overwrite:
-            raise OptionError(
-                f"{str(self.output)!r} exists, and may be the only record of who was treated. "
-                "Choose another `output`, or set `overwrite`."
-            )
+        self.check_assignment([*self.edges, self.data])
         require_choice("`stratify`", self.stratify, ("size", "pre_outcome", "none"))
         require_level(self.level)
         settings = self.given(_PASSED_ON)
@@ -74,13 +64,12 @@ class DesignCommand(Reports, Ties):
         facts = {**design.facts, "Assignment": f"seed {self.seed}, {how}"}
         if self.effect is not None or design.n_clusters * min(self.share, 1 - self.share) >= 2:
             facts |= _power(design, self.effect, stratify=strata, level=self.level)
-        treated = f": {table['treatment'].sum():,} of {len(table):,} units treated"
-        self.write(table, self.output, treated)
+        self.write_assignment(table)
         self.emit(replace(design, facts=facts))
 
 
 def _power(design: "ko.ClusterDesign", effect: float | None, **plan: Any) -> dict[str, str]:
-    from knockon.results.base import format_number
+    from knockon.rounding import format_number
 
     both = "{} with spillover estimated from the network; {} with it taken as stated"
     plans: list[Any] = [plan | {"allowance": allowance} for allowance in ("estimated", "stated")]

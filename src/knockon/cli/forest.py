@@ -74,7 +74,7 @@ class ForestCommand(FitsEffect, Averages, Designed):
         self.emit(*results)
 
     def _predict(self, saved: Path) -> None:
-        if self.given(f"{_FITTING} report design balance simultaneous by_effect"):
+        if self.given(f"{_FITTING} report design balance simultaneous by_effect conley"):
             raise OptionError("`load` only predicts. Give it the table, `unit` and `output`.")
         if self.output_format is OutputFormat.json:
             raise OptionError("`load` prints its effects as CSV, or writes them to `output`.")

@@ -1,31 +1,35 @@
 """knockon network: direct and spillover effects."""
 
 from dataclasses import field
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import knockon as ko
-from knockon.cli.options import UNIT, Data, DropUnknown, FitsEffect, Models, Radius, Text, Ties
+from knockon.cli.neighbours import Neighbours
+from knockon.cli.options import UNIT, Data, Models, Radius, Text
 from knockon.cli.values import is_name, split
-from knockon.errors import require_choice
+from knockon.errors import OptionError, require_choice
 
 Policies = Annotated[Text, Option(help="Chances of treatment, or columns of them, with commas.")]
 _RULES = ("network", "cluster", "independent")
 
 
-class NetworkCommand(FitsEffect, Models, Ties):
-    """Estimate direct and spillover effects from a table of units and their ties."""
+class NetworkCommand(Neighbours, Models):
+    """Estimate direct and spillover effects from units and their ties, groups or places."""
 
     data: Data
-    edges: Annotated[Path, Option(help="The ties: an edge list, a survey, a matrix or a graph.")]
     unit: Annotated[str, Option(help=UNIT)] = field()
     policy: Policies = None
     baseline: Policies = None
     exposure: Annotated[
         str, Option(help="count, full, any, or a threshold on the share treated such as 0.5.")
     ] = "count"
+    spillover_on: Annotated[str, Option(help="Whose spillover: untreated or treated.")] = (
+        "untreated"
+    )
+    average: Annotated[str, Option(help="What counts equally: units or groups.")] = "units"
+    instrument: Annotated[Text, Option(help="What was assigned, if not all complied.")] = None
     radius: Radius = 1
     spillover_from: Annotated[
         Text, Option(help="The treatment that reaches others, if not the unit's own.")
@@ -40,7 +44,9 @@ class NetworkCommand(FitsEffect, Models, Ties):
     ] = None
     bandwidth: Annotated[Text, Option(help="The variance's reach in steps, or leung.")] = None
     curve: Annotated[bool, Option("--curve", help="Add every policy from 0 to 1.")] = False
-    drop_unknown: DropUnknown = False
+    means: Annotated[
+        bool, Option("--means", help="Add the mean at each own treatment and policy.")
+    ] = False
 
     def run(self) -> None:
         self.check_outputs([self.data, self.edges], None)
@@ -48,15 +54,19 @@ class NetworkCommand(FitsEffect, Models, Ties):
             "`estimator`", self.estimator, ("aaipw", "weighting", "regression", "auto-g")
         )
         own = "policy baseline exposure radius spillover_from contagion extrapolate drop_unknown"
-        settings = self.roles | self.models | self.given(own) | {"variance": self._variance()}
+        own += " spillover_on average instrument"
+        if self.conley is not None and self.given("variance bandwidth"):
+            raise OptionError("Give `conley`, or `variance` and `bandwidth`, not both.")
+        settings = {"variance": self._variance()} | self.roles | self.models | self.given(own)
         policies = [p for p in split(f"{self.policy or ''},{self.baseline or ''}") if is_name(p)]
-        table = self.read_units(self.data, self.spillover_from, *policies, *self.model_columns)
-        network = self.read_ties(self.edges)
+        named = self.spillover_from, self.instrument, *policies, *self.model_columns
+        network = self.network(table := self.read_units(self.data, *named))
         if self.estimator == "auto-g":
             fit = self.call(ko.auto_g, table, network, **settings)
         else:
             fit = self.call(ko.aaipw, table, network, **settings, **self.given("estimator"))
-        self.emit(*self.results(fit, *([fit.curve()] if self.curve else [])))
+        others = [fit.curve()] if self.curve else []
+        self.emit(*self.results(fit, *others, *([fit.means()] if self.means else [])))
 
     def _variance(self) -> Any:
         from knockon.inference.hac import KERNELS

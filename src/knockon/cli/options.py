@@ -13,7 +13,7 @@ from typer import Argument, Option
 import knockon as ko
 from knockon.cli import values
 from knockon.cli.output import OutputFormat, print_results, tell
-from knockon.data.replacing import check_outputs, page_path
+from knockon.data.replacing import check_outputs, page_path, user_path
 from knockon.errors import KnockonError, OptionError
 
 if TYPE_CHECKING:
@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 
 Data = Annotated[Path, Argument(help="The table: text, Excel, Parquet, Stata, SPSS, SAS or R.")]
 Text = str | None
+DropUnknown = Annotated[
+    bool, Option("--drop-unknown", help="Leave out ties to ids that are not in the table.")
+]
+Radius = Annotated[int, Option(help="How many steps a treatment can reach.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 UNIT = "The column of ids, or several that make one: village,id."
+COORDINATES = "latitude longitude x y"
 _MODEL = "auto, linear, forest, columns with commas between, or a formula with ~."
 
 
@@ -126,6 +132,27 @@ class Reports(Command):
                     ko.report(*results, path=self.report)
 
 
+class Assigns(Reports):
+    """A command that draws who is treated, and writes that down."""
+
+    effect: Annotated[float | None, Option(help="An effect to give the power for.")] = None
+    output: Annotated[Path, Option(help="The file for the assignment.")] = Path("assignment.csv")
+    overwrite: Overwrite = False
+    seed: Annotated[int, Option(min=0, help="The seed of the assignment.")] = 0
+
+    def check_assignment(self, inputs: Iterable[Path | None]) -> None:
+        self.check_outputs(inputs, self.output)
+        if user_path(self.output).exists() and not self.overwrite:
+            raise OptionError(
+                f"{str(self.output)!r} exists, and may be the only record of who was treated. "
+                "Choose another `output`, or set `overwrite`."
+            )
+
+    def write_assignment(self, table: "pd.DataFrame") -> None:
+        treated = f": {table['treatment'].sum():,} of {len(table):,} units treated"
+        self.write(table, self.output, treated)
+
+
 class Ties(Command):
     """A command that can read a network."""
 
@@ -165,6 +192,14 @@ class FitsEffect(Reports):
     cluster: Annotated[Text, Option(help="A column of groups whose members may be dependent.")] = (
         None
     )
+    conley: Annotated[float | None, Option(help="Let units this near on the map be dependent.")] = (
+        None
+    )
+    latitude: Annotated[Text, Option(help="With --longitude: degrees, and distances in km.")] = None
+    longitude: Annotated[Text, Option(help="The column of longitudes.")] = None
+    x: Annotated[Text, Option("--x", help="With --y: columns of plane coordinates.")] = None
+    y: Annotated[Text, Option("--y", help="The second of them.")] = None
+    conley_kernel: Annotated[str, Option(help="uniform or bartlett.")] = "uniform"
     weights: Annotated[Text, Option(help="A column of observation weights.")] = None
     subset: Annotated[Text, Option(help="A yes/no column: the units to average over.")] = None
     by: Annotated[Text, Option(help="Columns of subgroups, with commas between.")] = None
@@ -180,21 +215,39 @@ class FitsEffect(Reports):
     def __post_init__(self) -> None:
         if self.by is None and self.given("bins differences"):
             raise OptionError("`bins` and `differences` need `by`, the column of subgroups.")
+        if self.given(COORDINATES) and not self.on_map:
+            raise OptionError("Coordinates need a distance, such as `conley`.")
+        if self.conley is None:
+            self.unused("conley_kernel", "without `conley`")
+
+    @property
+    def on_map(self) -> bool:
+        return self.conley is not None
 
     @property
     def roles(self) -> dict[str, Any]:
         names = "outcome treatment covariates treated unit cluster weights subset"
-        return self.given(f"{names} level seed n_jobs")
+        roles = self.given(f"{names} level seed n_jobs")
+        if self.conley is None:
+            return roles
+        options: dict[str, Any] = self.given(COORDINATES) | {"kernel": self.conley_kernel}
+        return roles | {"variance": ko.Conley(self.conley, **options)}
+
+    @property
+    def labelling(self) -> list[Text]:
+        """The columns of ids that these options name."""
+        return [*values.split(self.unit), self.cluster]
 
     @property
     def measured(self) -> list[Text]:
         """The columns that these options name, ids aside."""
         lists = values.split(f"{self.covariates},{self.categorical},{self.by or ''}")
+        lists += self.given(COORDINATES).values()
         return [self.outcome, self.treatment, self.weights, self.subset, *lists]
 
     def read_units(self, path: Path, *named: Text, others: bool = False) -> "pd.DataFrame":
-        ids = [*values.split(self.unit), self.cluster]
-        return self.categorised(self.read(path, [*self.measured, *named], ids, others=others))
+        named = (*self.measured, *named)
+        return self.categorised(self.read(path, named, self.labelling, others=others))
 
     def categorised(self, table: "pd.DataFrame") -> "pd.DataFrame":
         from knockon.data.columns import column
@@ -283,10 +336,3 @@ class Averages(Command):
         if self.periods is not None and self.time is None:
             raise OptionError("`periods` needs `time`, the column that holds them.")
         return self.given("estimand clip time periods")
-
-
-DropUnknown = Annotated[
-    bool, Option("--drop-unknown", help="Leave out ties to ids that are not in the table.")
-]
-Radius = Annotated[int, Option(help="How many steps a treatment can reach.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]

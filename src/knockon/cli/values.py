@@ -6,15 +6,19 @@ from typing import Any
 import knockon as ko
 from knockon.errors import OptionError
 
-DESIGNS = "bernoulli:0.5, bernoulli:COLUMN, complete, stratified:COLUMN or cluster:COLUMN"
+DESIGNS = (
+    "bernoulli:0.5, bernoulli:COLUMN, complete, stratified:COLUMN, cluster:COLUMN or "
+    "two-stage:GROUP,SATURATION"
+)
+_LISTS = ("network_weights", "saturations", "shares")
 
 
 def parse(name: str, value: Any) -> Any:
-    if name in ("xi", "spillover", "network_weights") and isinstance(value, str):
+    if name in ("xi", "spillover", "within", *_LISTS) and isinstance(value, str):
         numbers = [_number_or_text(item) for item in split(value)]
         if not all(isinstance(number, float) for number in numbers):
             raise OptionError(f"`{name}` takes numbers with commas between, not {value!r}.")
-        return numbers if name == "network_weights" else _one_or_many(numbers)
+        return numbers if name in _LISTS else _one_or_many(numbers)
     return _READERS[name](value) if name in _READERS and isinstance(value, str) else value
 
 
@@ -39,6 +43,8 @@ def design(text: str) -> Any:
         return ko.CompleteRandomization(detail or None)
     if kind == "cluster" and detail:
         return ko.ClusterRandomization(detail)
+    if kind == "two-stage" and len(split(detail)) in (2, 3):
+        return ko.TwoStage(*split(detail))
     raise OptionError(f"`design` cannot be {text!r}. Write {DESIGNS}.")
 
 

@@ -30,6 +30,10 @@ class Features:
             values[:, position] = entries
         return cls(tuple(columns), values)
 
+    def select(self, chosen: Flags) -> "Features":
+        names = tuple(name for name, keep in zip(self.names, chosen, strict=True) if keep)
+        return self if chosen.all() else Features(names, self.values[:, chosen])
+
     def columns(self) -> dict[str, Floats]:
         return dict(zip(self.names, self.values.T, strict=True))
 

@@ -1,7 +1,8 @@
 """The network: who is tied to whom."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,31 @@ from scipy import sparse
 
 from knockon.arguments import checked_class
 from knockon.arrays import Floats, Ints
-from knockon.data.columns import Names, Table, as_frame, as_names, column, numbers, require_complete
-from knockon.data.ids import as_text, factorize_ids, id_column, locate, unique_ids
-from knockon.errors import DataError, LimitError, OptionError, listing, note
+from knockon.data.columns import Names, Table, as_frame, as_names, column, require_complete
+from knockon.data.ids import factorize_ids, id_column, locate, unique_ids
+from knockon.data.listed_ties import (
+    in_row_order,
+    joined_ids,
+    labelled_matrix,
+    merge_repeats,
+    refuse_lists,
+    tie_weights,
+    unequal_pairs,
+    without_placeholders,
+)
+from knockon.data.places import Places, Points
+from knockon.data.ties import (
+    MAX_RADIUS,
+    Cliques,
+    Ties,
+    compact,
+    neighbour_counts,
+    pattern,
+    rings_by_steps,
+)
+from knockon.errors import DataError, LimitError, OptionError, listing, require_count
 
 MAX_TIES = 500_000_000
-_ROWS_TRIED = 10_000
 
 
 @dataclass(frozen=True)
@@ -51,10 +71,11 @@ class Network:
     """
 
     nodes: pd.Index
-    adjacency: sparse.csr_array  # float64 weights; int32 indices, sorted within each row
+    adjacency: Ties  # float64 weights; int32 indices, sorted within each row
     directed: bool = False
     cleaning: Cleaning = Cleaning()
     ends: tuple[str, ...] = ()  # the columns of the edge list that it was built from
+    places: Places | None = None  # if ties are by distance; their weights are then in its rings
 
     @classmethod
     def from_edges(
@@ -84,7 +105,7 @@ class Network:
         if as_names(source) == as_names(target):
             raise OptionError(f"source and target are both {source!r}. Name two columns.")
         starts, ends = id_column(frame, source, "source"), id_column(frame, target, "target")
-        weights = None if weight is None else _tie_weights(column(frame, weight, "weight"))
+        weights = None if weight is None else tie_weights(column(frame, weight, "weight"))
         network = cls._from_ids(starts, ends, pd.Series(list(nodes)), weights, directed)
         return replace(network, ends=(starts.name, ends.name))
 
@@ -107,12 +128,12 @@ class Network:
         frame, groups = as_frame(data), as_names(unit)[:-1]
         units = id_column(frame, unit, "unit")
         unique_ids(units)
-        frame = _without_placeholders(frame, as_names(unit)[-1], as_names(friends))
+        frame = without_placeholders(frame, as_names(unit)[-1], as_names(friends))
         answers = [id_column(frame, [*groups, name], "friend") for name in as_names(friends)]
         if not answers:
             raise OptionError("friends must name at least one column.")
-        askers = _join([units[answer.notna().to_numpy()] for answer in answers])
-        named = _join([answer.dropna() for answer in answers])
+        askers = joined_ids([units[answer.notna().to_numpy()] for answer in answers])
+        named = joined_ids([answer.dropna() for answer in answers])
         return cls._from_ids(askers, named, units, None, directed)
 
     @classmethod
@@ -139,7 +160,7 @@ class Network:
             raise OptionError(f"`graph` must be from networkx or igraph, not {type(graph)}.")
         weights = None
         if weight is not None:
-            weights = _tie_weights(pd.Series([edge[2].get(weight) for edge in edges], name=weight))
+            weights = tie_weights(pd.Series([edge[2].get(weight) for edge in edges], name=weight))
         sources, targets = (pd.Series([edge[end] for edge in edges]) for end in (0, 1))
         return cls._from_ids(sources, targets, pd.Series(list(names)), weights, graph.is_directed())
 
@@ -161,7 +182,7 @@ class Network:
         """
         if isinstance(matrix, pd.DataFrame) and nodes is None:
             matrix = matrix if (found := labelled_matrix(matrix)) is None else found
-            nodes, matrix = matrix.index, _in_row_order(matrix)
+            nodes, matrix = matrix.index, in_row_order(matrix)
         try:
             entries = sparse.csr_array(matrix if np.ndim(matrix) == 2 else "", dtype=float).tocoo()
         except (TypeError, ValueError):
@@ -176,7 +197,7 @@ class Network:
         position, ids = pd.factorize(unique_ids(labels), sort=True)
         sources, targets = position[entries.row], position[entries.col]
         network = cls._from_codes(pd.Index(ids), sources, targets, entries.data, bool(directed))
-        one_way = 0 if directed else _unequal_pairs(entries)
+        one_way = 0 if directed else unequal_pairs(entries)
         if one_way and directed is None:
             raise DataError(
                 f"The matrix is not symmetric in {one_way:,} pairs. Set `directed` to say whether "
@@ -184,6 +205,73 @@ class Network:
             )
         # A symmetric matrix holds each tie twice by its nature.
         return replace(network, cleaning=replace(network.cleaning, reversed=0, one_way=one_way))
+
+    @classmethod
+    def from_groups(cls, data: Table, unit: Names, group: Names) -> "Network":
+        """From a column of households, classes or villages: all the others in one are neighbours.
+
+        The ties are never listed, so a group may hold thousands.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> people = pd.DataFrame({"id": [1, 2, 3, 4], "home": ["a", "a", "a", "b"]})
+            >>> ko.Network.from_groups(people, "id", "home").degree.tolist()
+            [2, 2, 2, 0]
+        """
+        frame = as_frame(data)
+        ids, groups = unique_ids(id_column(frame, unit, "unit")), id_column(frame, group, "group")
+        codes, order = factorize_ids(groups)[0], ids.argsort()
+        require_complete(groups.mask(codes < 0), "group")
+        return cls(ids[order], Cliques(codes[order]))
+
+    @classmethod
+    def from_points(
+        cls,
+        data: Table,
+        unit: Names,
+        *,
+        within: float | Sequence[float],
+        latitude: str | None = None,
+        longitude: str | None = None,
+        x: str | None = None,
+        y: str | None = None,
+        weight: str | None = None,
+    ) -> "Network":
+        """From places on a map: units within a distance of each other are neighbours.
+
+        Args:
+            within: The distance, or the outer edges of several rings, such as `[3, 6]`.
+            latitude, longitude: Columns of degrees. Distances are then in km, over the sphere.
+            x, y: In place of those, columns of plane coordinates in the unit of `within`.
+            weight: A column that says how much each unit counts as a neighbour, such as its pupils.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> farms = pd.DataFrame({"id": [1, 2, 3], "lat": [0.1, 0.11, 0.2], "lon": 34.0})
+            >>> columns = {"latitude": "lat", "longitude": "lon"}
+            >>> ko.Network.from_points(farms, "id", **columns, within=3).tie_count
+            1
+        """
+        frame = as_frame(data)
+        ids = unique_ids(id_column(frame, unit, "unit"))
+        points = Points.read(partial(column, frame), latitude, longitude, x, y)
+        weights = np.ones(len(ids))
+        if weight is not None:
+            _require_weights(weights := tie_weights(column(frame, weight, "weight")))
+        order, edges = ids.argsort(), np.atleast_1d(within).astype(float).tolist()
+        return cls._from_places(
+            ids[order], Places.around(points.take(order), edges, weights[order])
+        )
+
+    @classmethod
+    def _from_places(cls, ids: pd.Index, places: Places) -> "Network":
+        pairs = sum(places.rings[1:], places.rings[0])
+        pairs = pairs if (pairs.data == 1).all() else pairs + pairs.T
+        return cls(ids, pattern(compact(pairs)), places=places)
 
     @classmethod
     def _from_ids(
@@ -197,8 +285,8 @@ class Network:
         count = len(sources)
         if count > MAX_TIES:
             raise LimitError(f"There are {count:,} ties, and the limit is {MAX_TIES:,}.")
-        _refuse_lists(sources, targets)
-        codes, ids = factorize_ids(_join([sources, targets, others]).rename(sources.name))
+        refuse_lists(sources, targets)
+        codes, ids = factorize_ids(joined_ids([sources, targets, others]).rename(sources.name))
         return cls._from_codes(ids, codes[:count], codes[count : 2 * count], weights, directed)
 
     @classmethod
@@ -209,12 +297,10 @@ class Network:
             raise DataError("The network has no units.")
         present = (sources >= 0) & (targets >= 0)
         if weights is not None:
-            invalid = weights[~(np.isfinite(weights) & (weights >= 0))]
-            if invalid.size:
-                raise DataError(f"Tie weights must be zero or more, but have {listing(invalid)}.")
+            _require_weights(weights)
             present &= weights > 0
         kept = present & (sources != targets)
-        named = _merge_repeats(
+        named = merge_repeats(
             len(ids), sources[kept], targets[kept], None if weights is None else weights[kept]
         )
         adjacency = named if directed else named.maximum(named.T)
@@ -234,7 +320,7 @@ class Network:
 
     @property
     def degree(self) -> Ints:
-        return np.diff(self.adjacency.indptr)
+        return neighbour_counts(self.adjacency)
 
     @property
     def tie_count(self) -> int:
@@ -242,17 +328,31 @@ class Network:
 
     @property
     def weighted(self) -> bool:
-        return bool((self.adjacency.data != 1).any())
+        return self.groups is None and any((ring.data != 1).any() for ring in self._first_rings)
+
+    @property
+    def groups(self) -> Cliques | None:
+        return self.adjacency if isinstance(self.adjacency, Cliques) else None
+
+    @property
+    def _first_rings(self) -> tuple[Ties, ...]:
+        return (self.adjacency,) if self.places is None else self.places.rings
 
     def describe(self) -> str:
+        if self.groups is not None:
+            sizes = self.groups.sizes
+            span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
+            summary = f"{len(self):,} units, in {len(sizes):,} groups of {span}"
+            return "; ".join(filter(None, [summary, str(self.cleaning)]))
         kind = ("weighted " if self.weighted else "") + ("directed " if self.directed else "")
+        near = self.places and f" within {self.places.points.length_text(self.places.within[-1])}"
         summary = (
-            f"{len(self):,} units, {self.tie_count:,} {kind}ties, "
+            f"{len(self):,} units, {self.tie_count:,} {kind}ties{near or ''}, "
             f"{(self.degree == 0).sum():,} with no neighbour"
         )
         return "; ".join(filter(None, [summary, str(self.cleaning)]))
 
-    def undirected(self) -> sparse.csr_array:
+    def undirected(self) -> Ties:
         """The adjacency with every tie running both ways.
 
         Returns:
@@ -274,9 +374,10 @@ class Network:
         Example:
             >>> ties = ko.preferential_attachment(50).edges()
         """
-        ties = self.adjacency.tocoo() if self.directed else sparse.triu(self.adjacency)
+        adjacency = with_listed_ties(self, "A table of ties").adjacency
+        ties = adjacency.tocoo() if self.directed else sparse.triu(adjacency)
         table = pd.DataFrame({"source": self.nodes[ties.row], "target": self.nodes[ties.col]})
-        return table.assign(weight=ties.data) if self.weighted else table
+        return table.assign(weight=ties.data) if (ties.data != 1).any() else table
 
     def aligned(self, ids: Iterable[Any], *, drop_unknown: bool = False) -> "Network":
         """The network over exactly these ids, in their order. Ids without a node are isolates.
@@ -295,6 +396,8 @@ class Network:
     def _over(self, ids: pd.Index, drop_unknown: bool) -> "Network":
         if self.nodes.equals(ids):
             return self
+        if self.groups is not None or self.places is not None:
+            return self._among(ids, drop_unknown)
         position = locate(self.nodes, ids)
         if position[0] >= 0 and (np.diff(position) > 0).all():
             return self._with_isolates(ids, position)
@@ -318,6 +421,27 @@ class Network:
         adjacency = compact(sparse.csr_array(entries, shape=(len(ids), len(ids))))
         return Network(ids, adjacency, self.directed, replace(self.cleaning, unknown=lost))
 
+    def _among(self, ids: pd.Index, drop_unknown: bool) -> "Network":
+        """A unit with no group or place is no isolate: nothing is known of its neighbours."""
+        rows, kind = locate(ids, self.nodes), "place" if self.groups is None else "group"
+        if (rows < 0).any():
+            raise DataError(
+                f"{(rows < 0).sum():,} units have no {kind} in the network: "
+                f"{listing(ids[rows < 0])}. Build it from the same table and `unit`."
+            )
+        if len(rows) < len(self) and not drop_unknown:
+            raise DataError(
+                f"{len(self) - len(rows):,} units of the network are not in the table: "
+                f"{listing(self.nodes.delete(rows))}. Add them, with no outcome if need be, or set "
+                "`drop_unknown` to leave out their part in the others' exposure."
+            )
+        if self.places is not None:
+            kept = self._from_places(ids, self.places.take(rows))
+        else:
+            codes = np.unique(self.adjacency.codes[rows], return_inverse=True)[1]
+            kept = Network(ids, Cliques(codes))
+        return replace(kept, cleaning=Cleaning(unknown=self.tie_count - kept.tie_count))
+
     def _with_isolates(self, ids: pd.Index, position: Ints) -> "Network":
         """Nodes that keep their order need no sorting again."""
         degree = np.zeros(len(ids) + 1, dtype=np.int32)
@@ -329,6 +453,31 @@ class Network:
         )
         adjacency = compact(sparse.csr_array(parts, shape=(len(ids), len(ids))))
         return replace(self, nodes=ids, adjacency=adjacency)
+
+
+def rings_of(network: Network, radius: int = 1) -> tuple[Ties, ...]:
+    """Each unit's neighbours, ring by ring: by distance on a map, and by steps on a graph."""
+    require_count("radius", radius, most=MAX_RADIUS)
+    if radius == 1:
+        return network._first_rings
+    if network.groups is not None or network.places is not None:
+        raise OptionError(
+            "`radius` counts steps along ties. Groups have no second step, and places take "
+            "their rings from `within`."
+        )
+    return rings_by_steps(network.adjacency, radius)
+
+
+def with_listed_ties(network: Network, purpose: str) -> Network:
+    """The network, for a method that must follow each tie."""
+    if network.groups is not None:
+        raise OptionError(f"{purpose} needs ties or places, and this network is of groups.")
+    return network
+
+
+def _require_weights(weights: Floats) -> None:
+    if (invalid := weights[~(np.isfinite(weights) & (weights >= 0))]).size:
+        raise DataError(f"Tie weights must be zero or more, but have {listing(invalid)}.")
 
 
 def as_network(network: Any) -> Network:
@@ -343,109 +492,3 @@ def as_network(network: Any) -> Network:
         raise DataError("An array could be a matrix or a list of ties. Use Network.from_sparse.")
     matrix = labelled_matrix(table := as_frame(network, "network"))
     return Network.from_edges(table) if matrix is None else Network.from_sparse(matrix)
-
-
-def labelled_matrix(table: pd.DataFrame) -> pd.DataFrame | None:
-    """The table as a matrix, if its columns' names are its index, or its first or last column."""
-    if 0 <= len(table.columns) - len(table) <= 1 and table.columns.is_unique:
-        for matrix in (table, *(table.set_index(table.columns[end]) for end in (0, -1))):
-            if _has_matching_labels(matrix):
-                return matrix
-    return None
-
-
-def _has_matching_labels(table: pd.DataFrame) -> bool:
-    rows, columns = (set(as_text(labels.to_series())) for labels in table.axes)
-    # Two ties under pandas' own labels, 0 and 1, would pass for a matrix.
-    return rows == columns and 1 < len(rows) == len(table) and rows != {"0", "1"}
-
-
-def _in_row_order(matrix: pd.DataFrame) -> pd.DataFrame:
-    if not _has_matching_labels(matrix):
-        numbered = matrix.columns.equals(pd.RangeIndex(len(matrix.columns)))
-        if not numbered and matrix.columns.isin(matrix.index).any():
-            raise DataError("The matrix has other ids along its top than down its side.")
-        return matrix
-    rows, columns = (unique_ids(labels.to_series()) for labels in matrix.axes)
-    return matrix.iloc[:, locate(rows, columns)].fillna(0)
-
-
-def _unequal_pairs(matrix: sparse.coo_array) -> int:
-    """How many ties differ by direction. A triangle lists each tie once, so has none."""
-    upper, lower = sparse.triu(matrix, 1).tocsr(), sparse.tril(matrix, -1).T.tocsr()
-    if not (upper.count_nonzero() and lower.count_nonzero()):
-        return 0
-    return (abs(upper - lower) > 1e-9 * upper.maximum(lower)).nnz
-
-
-def _refuse_lists(sources: pd.Series, targets: pd.Series) -> None:
-    """A cell such as '2;3' would otherwise become a unit of its own."""
-    starts, ends = (end.iloc[:_ROWS_TRIED].dropna().astype(str) for end in (sources, targets))
-    lists = ends[ends.str.fullmatch(r"[^(]*[,;].*")]
-    if len(lists) and not starts.str.contains("[,;]").any():
-        raise DataError(
-            f"The ties seem to list several ids in a cell, such as {lists.iloc[0]!r}. Give each "
-            "its own row, or its own column: friend1, friend2 and so on."
-        )
-
-
-def _without_placeholders(frame: pd.DataFrame, unit: str, friends: list[str]) -> pd.DataFrame:
-    """Surveys fill an unused nomination with 0 or -99, which would become everyone's friend."""
-    frame, codes = frame.copy(deep=False), set[str]()
-    respondents = as_text(column(frame, unit, "unit"))
-    for name in friends:
-        answers = as_text(column(frame, name, "friend"))
-        low = answers[answers.str.fullmatch(r"(0|-\d+)", na=False)].unique()
-        unused = set(low) - set(respondents[respondents.isin(low)])
-        frame[name], codes = answers.mask(answers.isin(unused)), codes | unused
-    if codes:
-        shown = listing(sorted(map(int, codes)))
-        note(f"No respondent has the id {shown}, so it is read as naming nobody.")
-    return frame
-
-
-def _tie_weights(values: pd.Series) -> Floats:
-    require_complete(values, "weight")
-    return numbers(values, "weight")
-
-
-def compact(matrix: Any) -> sparse.csr_array:
-    """The one form of a matrix that compiled code takes: sorted 32-bit indices, float values."""
-    matrix = sparse.csr_array(matrix, dtype=np.float64)
-    matrix.sort_indices()
-    matrix.indices = matrix.indices.astype(np.int32, copy=False)
-    matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
-    return matrix
-
-
-def with_values(matrix: sparse.csr_array, values: Floats) -> sparse.csr_array:
-    """The same ties, carrying other values."""
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def pattern(matrix: sparse.csr_array) -> sparse.csr_array:
-    """The same ties, unweighted."""
-    return matrix if (matrix.data == 1).all() else with_values(matrix, np.ones(matrix.nnz))
-
-
-def entry_rows(matrix: sparse.csr_array) -> Ints:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
-def _merge_repeats(size: int, rows: Ints, columns: Ints, weights: Floats | None) -> Any:
-    rows, columns = rows.astype(np.int32), columns.astype(np.int32)
-    if weights is None:
-        flags = np.ones(len(rows), dtype=bool)
-        return sparse.csr_array((flags, (rows, columns)), shape=(size, size))
-    largest = pd.Series(weights).groupby(rows.astype(np.int64) * size + columns).max()
-    pairs = np.divmod(largest.index.to_numpy(), size)
-    return sparse.csr_array((largest.to_numpy(), pairs), shape=(size, size))
-
-
-def _join(parts: list[pd.Series]) -> pd.Series:
-    parts = [part for part in parts if len(part)] or parts[:1]
-    if len({str(part.dtype) for part in parts}) > 1:
-        # Mixing integers with floats would round long ids.
-        parts = [as_text(part) for part in parts]
-    return pd.concat(parts, ignore_index=True)

@@ -15,12 +15,13 @@ from knockon.data.covariates import Covariates
 from knockon.data.ids import factorize_ids, locate, unique_ids, with_ids
 from knockon.data.network import Network, as_network
 from knockon.data.panel import Panel
+from knockon.data.places import Conley, Vicinity
 from knockon.data.roles import refuse_cluster_codes, refuse_groups_as_ties, require_separate_roles
 from knockon.errors import DataError, LimitError, OptionError, listing
 
 MAX_ROWS = 50_000_000
 # The arguments that every estimator hands to `from_table`, or to `from_panel`.
-ROLES = "data outcome treatment covariates treated unit cluster weights subset"
+ROLES = "data outcome treatment covariates treated unit cluster weights subset variance"
 PANEL_ROLES = f"{ROLES} time periods"
 
 Subset: TypeAlias = str | Sequence[bool] | Flags | pd.Series
@@ -44,6 +45,7 @@ class Sample:
     chance: Floats | None = None  # of treatment, where a known design gave it
     panel: Panel | None = None  # if the outcomes are changes between two periods
     positions: Ints | None = None  # each row's place in the user's table, if they were reordered
+    vicinity: Vicinity | None = None  # if the variance is Conley's
 
     @classmethod
     def from_table(
@@ -58,6 +60,7 @@ class Sample:
         cluster: str | None = None,
         weights: str | None = None,
         subset: Subset | None = None,
+        variance: object = None,
         allow_continuous: bool = False,
     ) -> "Sample":
         frame = columns.as_frame(data)
@@ -80,6 +83,8 @@ class Sample:
             cluster_name=cluster,
         )
         refuse_cluster_codes(sample.covariates, cluster)
+        if isinstance(variance, Conley):
+            sample = replace(sample, vicinity=Vicinity.read(variance, sample.column))
         if weights is not None and np.ptp(sample.treatment[sample.weights > 0]) == 0:
             raise DataError(f"Column {weights!r} (weights) is zero for one arm. Both need weight.")
         return sample.averaged_over(subset)
@@ -104,11 +109,12 @@ class Sample:
         roles["covariates"] = names(roles["covariates"])
         require_separate_roles(outcome, roles["treatment"], roles["covariates"], roles["unit"])
         data, roles["unit"] = with_ids(columns.as_frame(data), roles["unit"])
+        places = variance.columns if isinstance(variance := roles["variance"], Conley) else []
         panel = Panel.from_table(
             data,
             **{role: roles[role] for role in ("outcome", "treatment", "unit")},
             time=time,
-            keep=[*roles["covariates"], *keep, *names(roles["weights"])],
+            keep=[*roles["covariates"], *keep, *names(roles["weights"]), *places],
             constant=[*names(roles["cluster"]), *names(roles["subset"])],
             periods=periods,
             treated=treated,
@@ -184,6 +190,21 @@ class Sample:
         refuse_groups_as_ties(self.frame, network.ends, self.unit_name, self.cluster_name)
         return network.aligned(self.ids, drop_unknown=drop_unknown)
 
+    def within(self, network: Network) -> "Sample":
+        """The members of a group affect one another, so each group is a cluster or lies in one."""
+        if (groups := network.groups) is None:
+            return self
+        if len(groups.sizes) < 2:
+            raise DataError("Every unit is in one group. Two or more are needed.")
+        if self.clusters is None:
+            return replace(self, clusters=groups.codes)
+        if len(pd.unique(self.clusters * len(groups.sizes) + groups.codes)) > len(groups.sizes):
+            raise DataError(
+                "The clusters split some groups, whose members affect one another. Leave out "
+                "`cluster`, or give a column that holds each group whole."
+            )
+        return self
+
     def sorted_by_id(self) -> "Sample":
         if self.ids is None or self.ids.is_monotonic_increasing:
             return self
@@ -199,6 +220,7 @@ class Sample:
             clusters=None if self.clusters is None else self.clusters[rows],
             ids=self.ids[rows],
             positions=rows,
+            vicinity=self.vicinity and self.vicinity.take(rows),
         )
 
     def in_given_order(self, values: Any) -> Any:

@@ -9,6 +9,8 @@ import numpy as np
 
 from knockon.data.columns import Names, Table, as_frame, as_names, column
 from knockon.data.ids import joined_name
+from knockon.data.network import with_listed_ties
+from knockon.data.places import Conley
 from knockon.data.sample import ROLES, Sample, Subset
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.experiment.analysis.contact import MOST_STEPS
@@ -24,8 +26,8 @@ from knockon.experiment.planning import choice, inputs, relaxation, wording
 from knockon.experiment.planning.objective import Objective
 from knockon.experiment.result import ClusterDesign, ClusterEffects
 from knockon.experiment.walks import neighbour_shares
+from knockon.inference.rules import variance_rule
 from knockon.inference.support import Support, Term, require_enough
-from knockon.inference.variance import variance_rule
 from knockon.results.calls import picked, recorded
 
 # With fewer clusters than this, in effect, an interval is too wide to be of use.
@@ -154,6 +156,7 @@ def cluster_effect(
     outcome: str,
     treatment: str = "treatment",
     cluster: str | None = None,
+    variance: Conley | None = None,
     covariates: str | Iterable[str] = (),
     pre_outcome: str | None = None,
     denominator: str | None = None,
@@ -184,6 +187,7 @@ def cluster_effect(
         treatment: The treatment's column.
         cluster: The column of clusters that were randomised. By default "cluster", and if there is
             no such column, the units themselves.
+        variance: `ko.Conley(...)`, to allow for shocks that nearby clusters share.
         covariates: Columns, measured before treatment, to adjust for.
         pre_outcome: The column of earlier outcomes, to adjust for.
         denominator: A column that makes the metric a ratio of sums, such as clicks over visits.
@@ -229,10 +233,11 @@ def cluster_effect(
     sample = replace(sample, outcome=np.where(np.isnan(below), np.nan, sample.outcome))
     require_enough(sample)
     ties = None if network is None else sample.network(network, drop_unknown)
+    ties = ties and with_listed_ties(ties, "Spillover between clusters")
     scorer = ClusterScorer(
         sample=sample,
         support=Support.randomised(sample, sample.covariates),
-        rule=variance_rule(sample.clusters),
+        rule=variance_rule(sample),
         terms=[Term("overall")],
         level=level,
         label="Cluster experiment",

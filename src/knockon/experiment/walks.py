@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats
-from knockon.data.network import compact, entry_rows, with_values
+from knockon.data.ties import compact, entry_rows, with_values
 from knockon.errors import LimitError, require_choice
 
 MOST_TWO_STEP_PATHS = 100_000_000

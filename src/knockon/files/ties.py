@@ -7,7 +7,8 @@ import pandas as pd
 
 from knockon.arguments import checked
 from knockon.data.columns import as_names
-from knockon.data.network import Network, labelled_matrix
+from knockon.data.listed_ties import labelled_matrix
+from knockon.data.network import Network
 from knockon.errors import DataError, OptionError, listing, note
 from knockon.files import reading
 from knockon.files.ends import USUAL_NAMES, TieRoles, has_header

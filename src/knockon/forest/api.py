@@ -7,6 +7,7 @@ from typing import Any
 
 from knockon.arguments import checked
 from knockon.data.columns import Table, as_names
+from knockon.data.places import Conley
 from knockon.data.sample import PANEL_ROLES, ROLES, Sample, Subset
 from knockon.errors import OptionError
 from knockon.forest.model import DEFAULT_TREES, GrownForest
@@ -33,6 +34,7 @@ def causal_forest(
     treatment_model: Design | str | None = None,
     unit: str | Iterable[str] | None = None,
     cluster: str | None = None,
+    variance: Conley | None = None,
     weights: str | None = None,
     subset: Subset | None = None,
     trees: int = DEFAULT_TREES,
@@ -56,6 +58,7 @@ def causal_forest(
         treatment_model: The same for the treatment, or a design such as `ko.Bernoulli(0.5)`.
         unit: A column of ids, to label the units' effects.
         cluster: A column of groups, which are sampled whole and may be dependent within.
+        variance: `ko.Conley(...)`, for the errors of averages and projections.
         weights, subset: A column of observation weights, and the rows to average over. All rows
             train the forest.
         trees, leaf_size, candidates: The number of trees; the fewest treated and untreated units
@@ -90,6 +93,7 @@ def did_forest(
     outcome_model: str | None = None,
     treatment_model: Design | str | None = None,
     cluster: str | None = None,
+    variance: Conley | None = None,
     weights: str | None = None,
     subset: str | None = None,
     keep: str | Iterable[str] = (),

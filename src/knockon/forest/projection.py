@@ -13,13 +13,13 @@ from knockon.errors import FitError, listing
 from knockon.forest.scorer import ForestScorer
 from knockon.inference.estimates import Estimates
 from knockon.inference.intervals import t_tail
+from knockon.inference.rules import variance_rule
 from knockon.inference.status import NO_INTERVAL, Verdict, worst
-from knockon.inference.variance import variance_rule
 from knockon.models.glm import independent_columns, invert
-from knockon.results.base import format_number
 from knockon.results.effects import Effects
 from knockon.results.findings import status_notes
 from knockon.results.tabulation import effect_table
+from knockon.rounding import format_number
 
 _TINY = 1e-9
 
@@ -127,7 +127,7 @@ def _regress(
     unknown = (sizes[room < _TINY] > 1e-6 * sizes.max(axis=0)).any(axis=0)
     residuals[room < _TINY] = 0
     influence, loading = (loadings * by_row[:, None] for by_row in (residuals, on_outcome))
-    rule = variance_rule(scorer.sample.clusters, scorer.population)
+    rule = variance_rule(scorer.sample, scorer.population)
     found = Estimates.from_influence(transform @ coefficients, influence, loading, rule)
     return replace(found, std_errors=np.where(unknown, np.nan, found.std_errors))
 

@@ -24,11 +24,11 @@ from knockon.inference.status import EXTRAPOLATED, SOUND, Verdict
 from knockon.inference.variance import effective_size
 from knockon.models.trees.importance import split_shares
 from knockon.results import plots
-from knockon.results.base import format_number
 from knockon.results.changes import PanelEffects
 from knockon.results.effects import Effects
 from knockon.results.subgroups import MOST_GROUPS, Subgroups
 from knockon.results.weighted import WeightedEffects
+from knockon.rounding import format_number
 
 MOST_FOREST_WEIGHTS = 100_000_000
 FEW_CLUSTERS = 20

@@ -11,10 +11,11 @@ from knockon.data.sample import Sample
 from knockon.errors import OptionError, require_choice
 from knockon.forest.model import GrownForest
 from knockon.inference.estimates import Estimates
+from knockon.inference.rules import variance_rule
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.scores import ESTIMANDS, doubly_robust, propensity_limits
 from knockon.inference.support import Support, Term
-from knockon.inference.variance import variance_rule
+from knockon.inference.variance import Independent
 
 LABEL = "Causal forest"
 
@@ -46,7 +47,7 @@ class ForestScorer(Scorer):
         return cls(
             sample=sample,
             support=replace(model.support, sample=sample),
-            rule=variance_rule(sample.clusters),
+            rule=variance_rule(sample),
             terms=[Term(estimand, estimand)],
             level=level,
             label=LABEL,
@@ -67,7 +68,7 @@ class ForestScorer(Scorer):
         return coefficients[0] + self.model.weigh(*coefficients[1:])
 
     def estimates(self, rows: Ints, average: Average) -> Estimates:
-        rule = variance_rule(self.sample.clusters, rows)
+        rule = variance_rule(self.sample, rows)
         return Estimates.from_influence(
             average.estimate, average.influence, average.on_outcome, rule
         )
@@ -127,7 +128,7 @@ class PointScorer(Scorer):
         return cls(
             sample=model.sample,
             support=Support.randomised(model.sample, model.sample.covariates),
-            rule=variance_rule(None),
+            rule=Independent(),
             terms=[Term("effect", "overlap")],
             level=level,
             label=LABEL,

@@ -15,6 +15,7 @@ from knockon.data.covariates import Coding, Covariates
 from knockon.data.ids import unique_ids
 from knockon.data.kinds import from_days
 from knockon.data.panel import Panel
+from knockon.data.places import Conley, Points, Vicinity
 from knockon.data.replacing import archive_path, replacing, user_path
 from knockon.data.sample import Sample
 from knockon.errors import DataError
@@ -66,6 +67,8 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
         header["centring"] = _describe_centring(model.centring.learner)
     if sample.ids is not None:
         header["ids"] = {"data": sample.ids.tolist(), "name": sample.ids.name}
+    if sample.vicinity is not None:
+        header["conley"] = asdict(sample.vicinity.asked)
     if panel is not None:
         header["pairing"] = [panel.periods, panel.unpaired.tolist(), panel.notes]
     arrays: dict[str, Any] = {
@@ -80,6 +83,8 @@ def write_forest(fit: SavedForest, path: str | os.PathLike[str]) -> None:
             arrays["centring/extra"] = extra
     if sample.clusters is not None:
         arrays["clusters"] = sample.clusters
+    if sample.vicinity is not None:
+        arrays["coordinates"] = sample.vicinity.points.coordinates
     if panel is not None:
         arrays |= {"owners": panel.owners, "shares": panel.shares}
     for number, grove in enumerate(model.ensemble.groves):
@@ -127,6 +132,10 @@ def _restore(header: dict[str, Any], arrays: Mapping[str, Any], n_jobs: int | No
         raise ValueError("the trees do not fit together")
     if header["known design"]:
         sample = replace(sample, chance=fitted.treatment)
+    if "conley" in header:
+        asked = Conley(**header["conley"])
+        points = Points(arrays["coordinates"], geographic=asked.latitude is not None)
+        sample = replace(sample, vicinity=Vicinity(asked, points))
     if "pairing" in header:
         (first, second), unpaired, notes = header["pairing"]
         rows = arrays["owners"], arrays["shares"]

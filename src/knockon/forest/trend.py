@@ -11,7 +11,7 @@ import numpy as np
 
 from knockon.arrays import Floats
 from knockon.data.sample import Sample
-from knockon.inference.variance import variance_rule
+from knockon.inference.rules import variance_rule
 from knockon.models.glm import independent_columns, invert, with_intercept
 from knockon.models.search.found import Found
 from knockon.models.search.terms import Piece
@@ -56,7 +56,7 @@ class Trend:
     def covariance(self) -> Floats:
         residual = self.outcome - self._design @ (self.outcome @ self._loadings)
         influence = self.share * self._loadings[:, 1:] * residual[:, None]
-        return variance_rule(self.sample.clusters).products(influence)
+        return variance_rule(replace(self.sample, vicinity=None)).products(influence)
 
     @property
     def explained(self) -> Floats:

@@ -15,7 +15,7 @@ from knockon.impact.shifts import shifted_controls
 from knockon.impact.wording import ASSUMPTIONS, MEANINGS, describe_model, span
 from knockon.inference.estimates import Estimates
 from knockon.inference.status import WITHHELD
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 
 def analyse(prepared: Prepared, n_jobs: int | None) -> Impact:

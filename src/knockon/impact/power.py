@@ -17,7 +17,8 @@ from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import describe_model, percent
 from knockon.results import plots
-from knockon.results.base import Result, format_number
+from knockon.results.base import Result
+from knockon.rounding import format_number
 
 _MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
 

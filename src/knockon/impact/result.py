@@ -17,8 +17,8 @@ from knockon.impact.series import Series
 from knockon.impact.structure import Specification
 from knockon.impact.wording import estimates_as_text, summarise
 from knockon.results import plots
-from knockon.results.base import format_number
 from knockon.results.effects import Diagnostic, Effects
+from knockon.rounding import format_number
 
 _CONTROLS_SHOWN = 8
 _PANELS_IN_REPORT = 6

@@ -9,7 +9,7 @@ from knockon.impact.structure import Specification
 from knockon.impact.timeline import show_time
 from knockon.inference.status import SOUND
 from knockon.results import findings
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 MEANINGS = {
     "average": "Observed minus predicted, for each time step of the post-period.",

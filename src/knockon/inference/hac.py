@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arguments import checked_class
-from knockon.arrays import Floats, Ints, group_sums, ratio
+from knockon.arrays import Floats, Ints, group_sums
 from knockon.errors import OptionError, require_choice, require_count
+from knockon.inference.pairs import PairRule
 from knockon.inference.rings import map_ring_sums
-from knockon.inference.variance import Clustered, Spread, dense, sum_of_squares
+from knockon.inference.variance import sum_of_squares
 
 KERNELS = ("uniform", "bartlett", "parzen", "psd")
 MAX_BANDWIDTH = 200
@@ -59,59 +60,27 @@ class NetworkHAC:
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkRule:
+class NetworkRule(PairRule):
     adjacency: sparse.csr_array
     kernel: str
     bandwidth: int
     clusters: Ints | None = None
     n_jobs: int | None = None
 
-    def spread(self, influence: Floats, loading: Floats) -> Spread:
-        return self.spread_given(influence, loading, loading**2)
-
-    def spread_given(self, influence: Floats, loading: Floats, expected_squares: Floats) -> Spread:
-        """The sum over pairs, which can be negative, held to that of independent units or clusters.
-
-        The degrees of freedom are Satterthwaite's, from each unit's expected share of the variance.
-        They fall when a few units carry it and, as far as it comes from dependent pairs, when a
-        few neighbourhoods do. The first counts half, since a unit that moves the estimate also
-        raises its error (Efron 1969). Influences sum to zero, which costs a neighbourhood's worth.
-        """
-        shares = ratio(expected_squares, expected_squares.sum(axis=0))
-        pairs, crowding = np.split(self.pair_sums(np.hstack([influence, shares])), 2)
-        alone, crowding = sum_of_squares(influence), np.clip(crowding, 1e-12, 0.5)
-        variance = np.maximum(pairs / (1 - crowding), alone)
-        if self.clusters is not None:
-            # Clusters were named because their members are dependent, whatever this sample shows.
-            least = Clustered(self.clusters).spread(influence, loading)
-            dof = np.minimum(1 / crowding - 1, least.dof)
-            return Spread(np.maximum(variance, least.variance), dof)
-        blend = (1 - ratio(alone, variance)) ** 2
-        concentration = (1 - blend) * sum_of_squares(shares) / 2 + blend * crowding
-        return Spread(variance, 1 / concentration - blend)
-
-    def products(self, influence: Any) -> Floats:
-        """Sums over pairs between columns too, held above those of independent units."""
-        scale = np.sqrt(sum_of_squares(dense(influence)))
-        values = ratio(dense(influence), scale)
-        if self.kernel == "psd":
-            totals = self._ball_sums(values)
-            pairs = totals.T @ totals
-        else:
-            totals = values if self.clusters is None else group_sums(self.clusters, values)
-            weights = kernel_weights(self.kernel, self.bandwidth)[1:]
-            pairs = totals.T @ totals + self._over_rings(
-                lambda units, sums: values[units].T @ (weights @ sums[:, 1:]), values
-            )
-        alone = values.T @ values
-        excess, directions = np.linalg.eigh(pairs - alone)
-        return (alone + (directions * excess.clip(min=0)) @ directions.T) * np.outer(scale, scale)
-
     def pair_sums(self, values: Floats) -> Floats:
-        """For each column, the sum over all i and j of kernel(i, j) v_i v_j."""
         if self.kernel == "psd":
             return sum_of_squares(self._ball_sums(values))
         return kernel_weights(self.kernel, self.bandwidth) @ self.by_distance(values)
+
+    def pair_products(self, values: Floats) -> Floats:
+        if self.kernel == "psd":
+            totals = self._ball_sums(values)
+            return totals.T @ totals
+        totals = values if self.clusters is None else group_sums(self.clusters, values)
+        weights = kernel_weights(self.kernel, self.bandwidth)[1:]
+        return totals.T @ totals + self._over_rings(
+            lambda units, sums: values[units].T @ (weights @ sums[:, 1:]), values
+        )
 
     def by_distance(self, values: Floats) -> Floats:
         """Sums of v_i v_j over the pairs at each distance. A cluster's pairs are at distance 0."""

@@ -8,7 +8,7 @@ from numba import njit
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.data.network import pattern
+from knockon.data.ties import pattern
 from knockon.parallel import map_chunks
 
 R = TypeVar("R")

@@ -27,6 +27,7 @@ EXTRAPOLATE_ABOVE, WITHHOLD_ABOVE, REFUSE_ABOVE = 0.1, 0.9, 0.95
 FEWEST_IN_GROUP = 5  # units in each arm; a whole table needs two
 LEAST_DOSE_LEFT = 0.01  # of a continuous treatment's variance, once covariates are taken out
 FEWEST_EFFECTIVE, LEAST_MEAN_WEIGHT, MOST_CAPPED = 10, 0.5, 0.5  # for the weights of a policy
+_FEWEST_GROUPS, _FEWEST_RANDOMISED_GROUPS = 5, 1.5  # in effect; two unequal ones count for less
 _SUSPECT_MEAN_WEIGHT = 1.5
 MOST_SET_ASIDE = 0.5  # of the units, for lacking a confounder
 _FEW_VALUES, _SAMPLED_ROWS = 100, 5_000
@@ -200,7 +201,13 @@ def variance_within_cells(values: Floats, covariates: Covariates) -> float:
     return float(((values - cluster_means(values[:, None], cells)[:, 0]) ** 2).sum() / dof)
 
 
-def weights_shortfall(effective_units: float, mean: float, capped_share: float) -> str:
+def weights_shortfall(
+    effective_units: float,
+    mean: float,
+    capped_share: float,
+    effective_groups: float = np.inf,
+    randomised: bool = False,
+) -> str:
     """Why an arm's weights do not reach its policy, or nothing if they do.
 
     Their `mean` before scaling estimates the share of the policy that the data reach. Capped units
@@ -210,6 +217,8 @@ def weights_shortfall(effective_units: float, mean: float, capped_share: float) 
         return f"capped weights carry {capped_share:.0%} of the arm"
     if effective_units < FEWEST_EFFECTIVE or mean < LEAST_MEAN_WEIGHT:
         return f"there are {int(effective_units)} effective units, of mean weight {mean:.2f}"
+    if effective_groups < (_FEWEST_RANDOMISED_GROUPS if randomised else _FEWEST_GROUPS):
+        return f"there are {effective_groups:.1f} effective groups"
     return ""
 
 

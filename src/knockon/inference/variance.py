@@ -4,9 +4,10 @@ A rule takes matrices with a row for each unit and a column for each estimate:
 
 - `influence`, scaled so that an estimate's error is its sum;
 - `loading`, the coefficient on each unit's outcome, which shows where the estimate leans before
-  any residual is seen.
+  any residual is seen;
+- `squares`, what the squared influences should be, if a model knows better than the loadings do.
 
-The rule for networks is in `hac`.
+The rules for networks and maps are in `hac` and `conley`, and `rules` chooses among them all.
 """
 
 from dataclasses import dataclass
@@ -25,7 +26,9 @@ class Spread(NamedTuple):
 
 
 class VarianceRule(Protocol):
-    def spread(self, influence: Floats, loading: Floats) -> Spread: ...
+    def spread(
+        self, influence: Floats, loading: Floats, squares: Floats | None = None
+    ) -> Spread: ...
 
     def products(self, influence: Any) -> Floats:
         """The covariance of the columns, before any small-sample factor. They may be sparse."""
@@ -33,7 +36,7 @@ class VarianceRule(Protocol):
 
 @dataclass(frozen=True)
 class Independent:
-    def spread(self, influence: Floats, loading: Floats) -> Spread:
+    def spread(self, influence: Floats, loading: Floats, squares: Floats | None = None) -> Spread:
         return Spread(sum_of_squares(influence), np.full(influence.shape[1], np.inf))
 
     def products(self, influence: Any) -> Floats:
@@ -54,7 +57,7 @@ class Clustered:
 
     clusters: Ints
 
-    def spread(self, influence: Floats, loading: Floats) -> Spread:
+    def spread(self, influence: Floats, loading: Floats, squares: Floats | None = None) -> Spread:
         columns = [self._spread(*pair) for pair in zip(influence.T, loading.T, strict=True)]
         return Spread(*np.transpose(columns))
 
@@ -80,10 +83,6 @@ class Clustered:
         outer = np.hstack([shares, expected]) / np.sqrt(np.tile(room, 2))
         core = np.block([[np.diag(expected.sum(axis=0)), -eye], [-eye, 0 * eye]])
         return variance, satterthwaite((expected / room).sum(axis=1), outer, core)
-
-
-def variance_rule(clusters: Ints | None, rows: Ints | slice = slice(None)) -> VarianceRule:
-    return Independent() if clusters is None else Clustered(clusters[rows])
 
 
 def satterthwaite(diagonal: Floats, outer: Floats, core: Floats) -> float:

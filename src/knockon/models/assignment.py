@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,11 +13,13 @@ from knockon.arguments import checked_class
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import group_codes, probabilities
 from knockon.data.sample import Sample
+from knockon.data.ties import Cliques, Ties
 from knockon.errors import DataError, OptionError, listing
 
 Draw: TypeAlias = Callable[[np.random.Generator], Flags]
 
 _IMPLAUSIBLE = 6  # standard deviations of the number treated
+_DRAWS_COMPARED = 200
 
 
 class Design(ABC):
@@ -109,10 +112,10 @@ class CompleteRandomization(Design):
     strata: str | None = None
 
     def probabilities(self, sample: Sample) -> Floats:
-        return _stratum_shares(sample.treatment, _strata(sample, self.strata))
+        return _stratum_shares(sample.treatment, strata_codes(sample, self.strata))
 
     def sampler(self, sample: Sample) -> Draw:
-        return shuffler(sample.treatment == 1, _strata(sample, self.strata))
+        return shuffler(sample.treatment == 1, strata_codes(sample, self.strata))
 
 
 @checked_class
@@ -155,18 +158,13 @@ class ClusterRandomization(Design):
 
     def by_cluster(self, sample: Sample) -> tuple[Floats, Ints]:
         """Each cluster's treatment and stratum."""
-        clusters = self.clusters(sample)
-        first = np.unique(clusters, return_index=True)[1]
-        strata = _strata(sample, self.strata)
-        for name, values in ((sample.treatment_name, sample.treatment), (self.strata, strata)):
-            mixed = values != values[first][clusters]
-            if mixed.any():
-                labels = sample.column(self.cluster, "cluster")[mixed].unique()
-                raise DataError(
-                    f"Column {name!r} varies within {self.cluster!r} {listing(labels)}, so those "
-                    "were not assigned as whole clusters. Check the design."
-                )
-        return sample.treatment[first], strata[first]
+        strata = strata_codes(sample, self.strata)
+        asked, otherwise = (
+            (sample, self.cluster, self.clusters(sample)),
+            "were not assigned as whole clusters",
+        )
+        treated = per_cluster(*asked, sample.treatment_name, sample.treatment, otherwise)
+        return treated, per_cluster(*asked, self.strata, strata, otherwise)
 
 
 @checked_class
@@ -191,6 +189,20 @@ class CustomDesign(Design):
     def clusters(self, sample: Sample) -> Ints | None:
         return None if self.cluster is None else ClusterRandomization(self.cluster).clusters(sample)
 
+    def probabilities(self, sample: Sample) -> Floats:
+        chance, clusters = super().probabilities(sample), self.clusters(sample)
+        check, likely = (
+            partial(require_resemblance, self.sampler(sample), sample.treatment),
+            chance > chance.mean(),
+        )
+        check("the number treated", np.sum)
+        check("the number treated of those that it favours", lambda treated: treated @ likely)
+        if clusters is not None:
+            check(
+                "the number of pairs in a cluster that differ", discordant_pairs(Cliques(clusters))
+            )
+        return chance
+
     def sampler(self, sample: Sample) -> Draw:
         def checked(generator: np.random.Generator) -> Flags:
             drawn = np.asarray(self.draw(sample.frame, generator))
@@ -202,6 +214,41 @@ class CustomDesign(Design):
             return drawn == 1
 
         return checked
+
+
+def per_cluster(
+    sample: Sample, column: str, clusters: Ints, name: str | None, values: Floats, otherwise: str
+) -> Floats:
+    """Each cluster's one value of the column `name`."""
+    found = np.empty(clusters.max() + 1, dtype=values.dtype)
+    found[clusters[::-1]] = values[::-1]
+    if (mixed := values != found[clusters]).any():
+        labels = sample.column(column, "cluster")[mixed].unique()
+        raise DataError(
+            f"Column {name!r} varies within {column!r} {listing(labels)}, so those {otherwise}. "
+            "Check the design."
+        )
+    return found
+
+
+def require_resemblance(
+    draw: Draw, treatment: Floats, what: str, statistic: Callable[[Floats], float]
+) -> None:
+    """Refuse a design whose draws are, by this `statistic`, nothing like the treatment given."""
+    generator = np.random.default_rng(1)
+    drawn = np.array([statistic(1.0 * draw(generator)) for _ in range(_DRAWS_COMPARED)])
+    given, slack = statistic(treatment), _IMPLAUSIBLE / 2 * drawn.std() + 1
+    if not drawn.min() - slack <= given <= drawn.max() + slack:
+        raise DataError(
+            f"The design's draws do not resemble the treatment given: {what} is {given:,.0f}, and "
+            f"in {_DRAWS_COMPARED} draws {drawn.min():,.0f} to {drawn.max():,.0f}. The function "
+            "must repeat the real assignment, and read each row's columns, not its position."
+        )
+
+
+def discordant_pairs(ties: Ties) -> Callable[[Floats], float]:
+    """Few tied units differ in treatment if it was given to neighbourhoods, whatever its share."""
+    return lambda treated: (1 - treated) @ (ties @ treated)
 
 
 def shuffler(treated: Flags, strata: Ints) -> Draw:
@@ -219,7 +266,7 @@ def shuffler(treated: Flags, strata: Ints) -> Draw:
     return shuffle
 
 
-def _strata(sample: Sample, name: str | None) -> Ints:
+def strata_codes(sample: Sample, name: str | None) -> Ints:
     if name is None:
         return np.zeros(len(sample), dtype=np.int64)
     return group_codes(sample.column(name, "strata"), "strata")[0]

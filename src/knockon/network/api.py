@@ -4,14 +4,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-from knockon.data.columns import Table
+from knockon.arrays import Ints
+from knockon.data.columns import Table, as_names, indicator
+from knockon.data.network import with_listed_ties
+from knockon.data.places import Conley
+from knockon.data.roles import require_separate_roles
 from knockon.data.sample import ROLES, Sample, Subset
 from knockon.errors import OptionError, require_choice, require_count
 from knockon.inference.hac import NetworkHAC
+from knockon.models.assignment import Design
 from knockon.models.choice import Model, parse_models
 from knockon.models.glm import MILD_PENALTY
 from knockon.models.learners.auto import Auto
 from knockon.models.learners.linear import Linear
+from knockon.models.saturation import TwoStage
+from knockon.network.estimands import OWN
 from knockon.network.exposure import Exposure, Mapper
 from knockon.network.fitting import DEFAULT_FOLDS, TITLES, BothModels, fit_outcome_alone
 from knockon.network.policies import PolicyChoice, choose_policies
@@ -19,7 +26,7 @@ from knockon.network.result import NetworkEffects
 from knockon.network.setting import Setting
 from knockon.results.calls import picked, recorded
 
-_TREES = 200
+TREES = 200
 
 
 @recorded
@@ -34,8 +41,10 @@ def aaipw(
     policy: PolicyChoice = None,
     baseline: PolicyChoice = None,
     exposure: Literal["count", "full", "any"] | Mapper = "count",
+    spillover_on: Literal["untreated", "treated"] = "untreated",
     radius: int = 1,
     spillover_from: str | None = None,
+    instrument: str | None = None,
     contagion: bool | Literal["sum", "mean"] = False,
     outcome_model: Any = "auto",
     treatment_model: Any = "auto",
@@ -49,10 +58,11 @@ def aaipw(
     cap: bool = True,
     extrapolate: bool = False,
     withhold: bool = True,
-    variance: NetworkHAC | Literal["network", "cluster", "independent"] | None = None,
+    variance: NetworkHAC | Conley | Literal["network", "cluster", "independent"] | None = None,
     cluster: str | None = None,
     subset: Subset | None = None,
     weights: str | None = None,
+    average: Literal["units", "groups"] = "units",
     treated: object = None,
     drop_unknown: bool = False,
     level: float = 0.95,
@@ -64,15 +74,19 @@ def aaipw(
     Args:
         data: A table with a row for each unit.
         network: A `Network`, a networkx graph, a sparse matrix or a table of source and target.
+            For groups and places, see `Network.from_groups` and `Network.from_points`.
         outcome, treatment, covariates, unit: Column names. `unit` holds the network's ids.
         policy: The chance of treatment to evaluate: a number, a column, or a list of those. By
-            default the observed share, or 1 under a cluster design.
+            default the observed share, 1 under a cluster design, or the highest saturation.
         baseline: What to compare it with. By default half the policy, or nearer where that is out
-            of reach; or 0 under a cluster design.
+            of reach; 0 under a cluster design; or the lowest saturation.
         exposure: "count", "full", "any", a `Threshold`, or a function from arrays of treated
             neighbours and degree to a level.
+        spillover_on: Whose spillover to estimate.
         radius: How many steps a treatment can reach.
         spillover_from: A column for the treatment that reaches others, if not the unit's own.
+        instrument: A column of what was assigned, where `treatment` is what was taken. Effects are
+            then those on compliers.
         contagion: Let outcomes spread between neighbours, and estimate whole-network effects.
         outcome_model, treatment_model: "auto", "linear", "forest", a list of columns, a formula or
             a scikit-learn estimator. The treatment model may also be a known design.
@@ -85,10 +99,11 @@ def aaipw(
         normalize, cap: Scale each arm's weights to mean 1; cap them at sqrt(n) ln(n) / 5.
         extrapolate: Report unsupported terms from the outcome model, marked as such.
         withhold: If False, use the weights however little support they have, and mark the term.
-        variance: A `NetworkHAC`, "cluster" or "independent". By default a uniform kernel out to
-            twice the radius, widened while residuals stay correlated.
+        variance: A `NetworkHAC`, a `Conley`, "cluster" or "independent". By default a uniform
+            kernel out to twice the radius, widened while residuals stay correlated; or by group.
         cluster: A column of groups that share shocks, such as villages.
         subset, weights: The units to average over, and their weights in that average.
+        average: Whether each unit counts equally, or each group (or `cluster`).
         treated: The value that means treated, where it is not obvious.
         drop_unknown: Leave out ties to ids that are not in the table.
 
@@ -105,16 +120,17 @@ def aaipw(
     require_choice("estimator", estimator, TITLES)
     require_count("draws", draws, least=100, most=1_000_000)
     for_outcome, for_treatment = parse_models(
-        outcome_model, treatment_model, "linear", trees, usual_trees=_TREES
+        outcome_model, treatment_model, "linear", trees, usual_trees=TREES
     )
     if contagion and not (for_outcome.learner.parametric and exposure in ("count", "full")):
         raise OptionError("`contagion` needs a linear outcome model, and count or full exposure.")
     if contagion and estimator == "weighting":
         raise OptionError("`contagion` rests on the outcome model, which weighting alone lacks.")
-    setting, by_cluster = _setting(given), False
-    if (design := for_treatment.design) is not None:
-        by_cluster = design.clusters(setting.sample) is not None
-        setting = replace(setting, sample=design.applied_to(setting.sample))
+    if instrument is not None and (contagion or spillover_from):
+        raise OptionError("`instrument` cannot be joined with `contagion` or `spillover_from`.")
+    design = for_treatment.design
+    setting = setting_of(given | ({} if instrument is None else _as_assigned(given)), design)
+    by_cluster = design is not None and design.clusters(setting.sample) is not None
     policies, baselines = choose_policies(
         setting, policy, baseline, by_cluster=by_cluster, by_level=exposure not in ("count", "full")
     )
@@ -126,7 +142,11 @@ def aaipw(
         **picked(given, "estimator contagion folds repeats draws propensity_feature"),
         **picked(given, "normalize cap variance level"),
     )
-    return NetworkEffects._describe(models.fit(), policies, baselines)
+    analysis = replace(models.fit(), averaged_groups=_averaged(setting, average))
+    if instrument is not None:
+        taken = indicator(setting.sample.column(treatment, "treatment"), "treatment", treated)
+        analysis = models.with_uptake(analysis, treatment, taken)
+    return NetworkEffects._describe(analysis, policies, baselines, OWN.index(spillover_on))
 
 
 @recorded
@@ -140,6 +160,7 @@ def auto_g(
     unit: str | Iterable[str],
     policy: PolicyChoice = None,
     baseline: PolicyChoice = None,
+    spillover_on: Literal["untreated", "treated"] = "untreated",
     radius: int = 1,
     spillover_from: str | None = None,
     contagion: bool | Literal["sum", "mean"] = True,
@@ -148,10 +169,11 @@ def auto_g(
     covariate_model: bool = False,
     coefficients: Mapping[str, float] | None = None,
     penalty: float = MILD_PENALTY,
-    variance: NetworkHAC | Literal["network", "cluster", "independent"] | None = None,
+    variance: NetworkHAC | Conley | Literal["network", "cluster", "independent"] | None = None,
     cluster: str | None = None,
     subset: Subset | None = None,
     weights: str | None = None,
+    average: Literal["units", "groups"] = "units",
     treated: object = None,
     drop_unknown: bool = False,
     level: float = 0.95,
@@ -186,14 +208,39 @@ def auto_g(
         raise OptionError("auto_g needs a linear outcome model. For a learner, use ko.aaipw.")
     if not penalty >= 0:
         raise OptionError(f"`penalty` must be zero or more, not {penalty}.")
-    setting = _setting(given)
+    setting = setting_of(given, None)
     policies, baselines = choose_policies(setting, policy, baseline)
     exposure = Exposure.choose(setting, "count", policies + baselines)
     options = picked(given, "contagion coding covariate_model coefficients penalty variance level")
     analysis = fit_outcome_alone(exposure, model, **options)
-    return NetworkEffects._describe(analysis, policies, baselines)
+    analysis = replace(analysis, averaged_groups=_averaged(setting, average))
+    return NetworkEffects._describe(analysis, policies, baselines, OWN.index(spillover_on))
 
 
-def _setting(given: dict[str, Any]) -> Setting:
+def setting_of(given: dict[str, Any], design: Design | None) -> Setting:
+    """From the arguments that the estimators on a network share."""
+    sample = Sample.from_table(**picked(given, ROLES)).sorted_by_id()
     options = picked(given, "network radius spillover_from drop_unknown seed n_jobs")
-    return Setting.build(Sample.from_table(**picked(given, ROLES)), **options)
+    setting = Setting.build(sample if design is None else design.applied_to(sample), **options)
+    for option in ("contagion", "coding", "covariate_model"):
+        if given.get(option):
+            with_listed_ties(setting.network, f"Unless it is turned off, `{option}`")
+    if isinstance(design, TwoStage):
+        return replace(setting, saturations=design.as_run(setting.sample))
+    return setting
+
+
+def _as_assigned(given: dict[str, Any]) -> dict[str, Any]:
+    """The roles in which the instrument is the treatment."""
+    covariates = as_names(given["covariates"])
+    require_separate_roles(given["outcome"], given["treatment"], covariates, given["unit"])
+    if given["instrument"] == given["treatment"]:
+        raise OptionError("`instrument` is the treatment itself. Leave it out.")
+    return {"treatment": given["instrument"], "treated": None, "covariates": covariates}
+
+
+def _averaged(setting: Setting, average: str) -> Ints | None:
+    groups = setting.sample.clusters if setting.groups is None else setting.groups.codes
+    if average == "groups" and groups is None:
+        raise OptionError("An average of groups needs a network of groups, or `cluster`.")
+    return groups if average == "groups" else None

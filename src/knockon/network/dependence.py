@@ -9,7 +9,9 @@ from knockon.arrays import Floats, Ints
 from knockon.errors import OptionError, require_choice
 from knockon.inference.hac import NetworkHAC, NetworkRule
 from knockon.inference.rings import map_ring_sums
+from knockon.inference.rules import variance_rule
 from knockon.inference.status import EXTRAPOLATED, Verdict
+from knockon.inference.variance import VarianceRule
 from knockon.network.setting import Setting
 
 _SOURCES = 2000
@@ -71,7 +73,7 @@ def search_cost(setting: Setting, reach: int) -> float:
 class Dependence(NamedTuple):
     """A variance rule, and whether it looks far enough."""
 
-    rule: NetworkRule
+    rule: VarianceRule
     notes: tuple[str, ...] = ()
     of_means: Verdict = Verdict()
     of_contrasts: Verdict = Verdict()
@@ -85,6 +87,14 @@ def choose_rule(
     `chances` are those of treatment given the covariates alone, or None under a known design.
     """
     clusters = setting.sample.clusters
+    if setting.groups is not None and (
+        variance == "independent" or isinstance(variance, NetworkHAC)
+    ):
+        raise OptionError(
+            "With groups the variance is by group, or Conley's. Leave out `variance`."
+        )
+    if setting.groups is not None or setting.sample.vicinity is not None:
+        return Dependence(variance_rule(setting.sample, n_jobs=setting.n_jobs))
     if not isinstance(variance, NetworkHAC | None):
         require_choice("variance", variance, ("network", "cluster", "independent"))
     if variance == "cluster" and clusters is None:
@@ -95,7 +105,7 @@ def choose_rule(
     rule = (variance if isinstance(variance, NetworkHAC) else local).on(
         setting.ties,
         None if variance == "independent" else clusters,
-        radius=len(setting.rings),
+        radius=setting.steps,
         n_jobs=setting.n_jobs,
     )
     if variance not in (None, "network"):

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats, ratio
-from knockon.inference.hac import kernel_weights
+from knockon.inference.hac import NetworkRule, kernel_weights
 from knockon.network.dependence import Correlogram, search_cost
 from knockon.network.estimands import Arm, policy_estimands
 from knockon.network.estimator import Estimator
 from knockon.network.policies import Policy
-from knockon.network.setting import Stream
+from knockon.network.setting import Setting, Stream
 from knockon.results import plots
 from knockon.results.effects import Diagnostic
 
 CAPTIONS = {
+    "map": "Units, treatment and exposure",
     "weights": "The weights of each arm",
     "overlap": "Exposures observed, and those that each policy needs",
     "balance": "Covariate balance, own and neighbours'",
@@ -31,14 +32,33 @@ def network_diagnostics(
     estimator: Estimator, population: Floats, policy: Policy, baseline: Policy
 ) -> dict[str, Diagnostic]:
     asked = estimator, population, policy, baseline
-    found = {
-        "dependence": Diagnostic(partial(_dependence, estimator), plots.network.plot_dependence),
-        "bandwidth": Diagnostic(partial(_bandwidth, *asked), plots.network.plot_bandwidth),
-    }
+    found, rule = map_diagnostic(estimator.exposure.setting), estimator.rule
+    if isinstance(rule, NetworkRule):
+        dependence, bandwidth = (
+            partial(_dependence, rule, estimator),
+            partial(_bandwidth, rule, *asked),
+        )
+        found["dependence"] = Diagnostic(dependence, plots.network.plot_dependence)
+        found["bandwidth"] = Diagnostic(bandwidth, plots.network.plot_bandwidth)
     if estimator.weighting is not None:
         found["weights"] = Diagnostic(partial(_weights, *asked), plots.balance.plot_weights)
         found["overlap"] = Diagnostic(partial(_overlap, *asked), plots.network.plot_overlap)
     return found
+
+
+def map_diagnostic(setting: Setting) -> dict[str, Diagnostic]:
+    """For places: where each unit is, its treatment, and the share of its neighbours treated."""
+    if (places := setting.network.places) is None:
+        return {}
+    axes = ("longitude", "latitude") if places.points.geographic else ("x", "y")
+
+    def table() -> pd.DataFrame:
+        share = setting.treated_in_reach / np.where(setting.reach_size, setting.reach_size, np.nan)
+        columns = dict(zip(axes, places.points.coordinates.T, strict=True))
+        found = {"treated": setting.sent == 1, "treated_share": share}
+        return pd.DataFrame({"unit": setting.network.nodes, **columns, **found})
+
+    return {"map": Diagnostic(table, plots.network.plot_map)}
 
 
 def _weights(
@@ -79,8 +99,8 @@ def _overlap(
     return pd.DataFrame(columns)
 
 
-def _dependence(estimator: Estimator) -> pd.DataFrame:
-    reach = _affordable_reach(estimator)
+def _dependence(rule: NetworkRule, estimator: Estimator) -> pd.DataFrame:
+    reach = _affordable_reach(rule, estimator.exposure.setting)
     found = Correlogram.measure(estimator.exposure.setting, estimator.residual, reach)
     distances = np.flatnonzero(found.partners > 0)[1:]
     return pd.DataFrame(
@@ -93,12 +113,12 @@ def _dependence(estimator: Estimator) -> pd.DataFrame:
 
 
 def _bandwidth(
-    estimator: Estimator, population: Floats, policy: Policy, baseline: Policy
+    used: NetworkRule, estimator: Estimator, population: Floats, policy: Policy, baseline: Policy
 ) -> pd.DataFrame:
     """The plain sum over pairs, without the floor and small-sample factor of the reported error."""
     estimands = list(policy_estimands([policy], [baseline]))
     influence = estimator.estimate(estimands, population).estimates.influence
-    rule = replace(estimator.rule, bandwidth=_affordable_reach(estimator))
+    rule = replace(used, bandwidth=_affordable_reach(used, estimator.exposure.setting))
     products = rule.by_distance(influence)
     rows = []
     for bandwidth in range(rule.bandwidth + 1):
@@ -108,15 +128,15 @@ def _bandwidth(
                 "term": estimand.term,
                 "bandwidth": bandwidth,
                 "std_error": np.sqrt(variance) if variance > 0 else np.nan,
-                "used": bandwidth == estimator.rule.bandwidth,
+                "used": bandwidth == used.bandwidth,
             }
             for estimand, variance in zip(estimands, variances, strict=True)
         ]
     return pd.DataFrame(rows)
 
 
-def _affordable_reach(estimator: Estimator) -> int:
-    setting, reach = estimator.exposure.setting, max(estimator.rule.bandwidth, 1)
+def _affordable_reach(rule: NetworkRule, setting: Setting) -> int:
+    reach = max(rule.bandwidth, 1)
     for further in (reach + 2, reach + 1):
         if len(setting) * search_cost(setting, further) < _MAX_PAIRS:
             return further

@@ -8,6 +8,7 @@ import numpy as np
 from knockon.arrays import Flags, Floats
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
+from knockon.network.setting import Setting
 
 OWN = ("untreated", "treated")
 
@@ -47,16 +48,25 @@ class Estimand:
         return abs(sum(self.arms.values())) < 1e-9
 
 
-def policy_estimands(policies: Sequence[Policy], baselines: Sequence[Policy]) -> Iterator[Estimand]:
+def policy_estimands(
+    policies: Sequence[Policy], baselines: Sequence[Policy], spillover_on: int = 0
+) -> Iterator[Estimand]:
     for policy in policies:
         keys: dict[str, object] = {"policy": policy.label}
         yield Estimand("mean", _mean(policy), keys)
         yield Estimand("direct", _difference({Arm(1, policy): 1}, {Arm(0, policy): 1}), keys)
         for baseline in baselines:
             both, reference = keys | {"baseline": baseline.label}, {Arm(0, baseline): 1.0}
-            yield Estimand("spillover", _difference({Arm(0, policy): 1}, reference), both)
+            sides = {Arm(spillover_on, policy): 1.0}, {Arm(spillover_on, baseline): 1.0}
+            yield Estimand("spillover", _difference(*sides), both)
             yield Estimand("total", _difference({Arm(1, policy): 1}, reference), both)
             yield Estimand("overall", _difference(_mean(policy), _mean(baseline)), both)
+
+
+def arm_estimands(policies: Sequence[Policy]) -> Iterator[Estimand]:
+    for policy in policies:
+        for own, name in enumerate(OWN):
+            yield Estimand("mean", {Arm(own, policy): 1}, {"own": name, "policy": policy.label})
 
 
 def level_estimands(exposure: Exposure) -> Iterator[Estimand]:
@@ -71,18 +81,25 @@ def level_estimands(exposure: Exposure) -> Iterator[Estimand]:
 
 
 def meanings(
-    exposure: Exposure, policies: Sequence[Policy], baselines: Sequence[Policy], contagion: bool
+    exposure: Exposure,
+    policies: Sequence[Policy],
+    baselines: Sequence[Policy],
+    spillover_on: int,
+    contagion: bool,
 ) -> dict[str, str]:
     policy, baseline = _chance_text(policies, "policy"), _chance_text(baselines, "baseline")
-    radius = len(exposure.setting.rings)
-    others = "its neighbours" if radius == 1 else f"all within {radius} steps"
+    setting, receiver = exposure.setting, ("an untreated", "a treated")[spillover_on]
+    others = "its neighbours" if len(setting.rings) == 1 else f"all within {reach_text(setting)}"
+    others = "the rest of its group" if setting.groups else others
     others = "all other units" if contagion else others
     texts = {
         "mean": f"The average outcome if each unit's chance of treatment were {policy}.",
         "direct": f"The effect of a unit's own treatment, if {others} had a chance of {policy}.",
-        "spillover": f"The effect on an untreated unit if {others} had a chance of {policy} "
+        "spillover": f"The effect on {receiver} unit if {others} had a chance of {policy} "
         f"rather than {baseline}.",
-        "total": "Direct plus spillover.",
+        "total": "Direct plus spillover on the untreated."
+        if spillover_on
+        else "Direct plus spillover.",
         "overall": f"The change in the average outcome if each unit's chance were {policy} rather "
         f"than {baseline}.",
     }
@@ -92,6 +109,13 @@ def meanings(
             ", among units that could have either."
         )
     return texts
+
+
+def reach_text(setting: Setting) -> str:
+    if (places := setting.network.places) is not None:
+        return places.points.length_text(places.within[-1])
+    steps = "1 step" if setting.steps == 1 else f"{setting.steps} steps"
+    return "the group" if setting.groups else steps
 
 
 def _chance_text(policies: Sequence[Policy], name: str) -> str:

@@ -9,14 +9,14 @@ import numpy as np
 
 from knockon.arrays import Floats, ratio
 from knockon.inference.estimates import Estimates
-from knockon.inference.hac import NetworkRule
 from knockon.inference.status import EXTRAPOLATED, NO_INTERVAL, WITHHELD, Verdict
 from knockon.inference.support import weights_excess
-from knockon.models.glm import fit_glm, with_intercept
+from knockon.inference.variance import VarianceRule
+from knockon.models.glm import fit_glm, independent_columns, invert, weighted_gram, with_intercept
 from knockon.models.regression import MOST_LEVERAGE
 from knockon.network.estimands import Arm, Estimand
 from knockon.network.exposure import Exposure
-from knockon.network.outcome.model import NoOutcome, Outcome, Prediction
+from knockon.network.outcome.model import LinearOutcome, NoOutcome, Outcome, Prediction
 from knockon.network.policies import Policy
 from knockon.network.propensity.weights import ArmWeights, Weighting
 
@@ -53,7 +53,7 @@ class Estimator:
     exposure: Exposure
     outcome: Outcome
     weighting: Weighting | None
-    rule: NetworkRule
+    rule: VarianceRule
     unsupported: Unsupported = "withhold"
     _predictions: dict[Policy, tuple[Prediction, Prediction]] = field(
         default_factory=dict, init=False
@@ -89,10 +89,12 @@ class Estimator:
             sensitivity = regression.sensitivity(by_arm("gradient"))
             influence += sensitivity * regression.corrected_residual[:, None]
             loading += sensitivity
+            if (groups := self.exposure.setting.groups) is not None:
+                influence += loading * self._absorbed[groups.codes, None]
         mixed, on_outcome = influence @ mixing, loading @ mixing
         # What the squared influences should be, were the outcome model right.
         expected_squares = on_outcome**2 * self._noise[:, None] + (spread @ mixing) ** 2
-        variance, dof = self.rule.spread_given(mixed, on_outcome, expected_squares)
+        variance, dof = self.rule.spread(mixed, on_outcome, expected_squares)
         estimates = Estimates(by_arm("value") @ mixing, np.sqrt(variance), dof, mixed, self.rule)
         return Mixture(estimates, arms, influence, loading, mixing)
 
@@ -144,11 +146,16 @@ class Estimator:
         if weights is None:
             return Verdict()
         if not weights.shortfall:
-            return weights_excess(weights.effective_units, weights.mean)
+            return weights_excess(
+                min(weights.effective_units, weights.effective_groups), weights.mean
+            )
         if self._uses_anyway(weights):
             return Verdict(EXTRAPOLATED, f"{weights.shortfall}, for units {label}")
         status = WITHHELD
-        if self.unsupported != "withhold" and not isinstance(self.outcome, NoOutcome):
+        modelled = (
+            not isinstance(self.outcome, NoOutcome) and not self.exposure.setting.by_saturation
+        )
+        if self.unsupported != "withhold" and modelled:
             # A learner's own error is not known, and only the weights make it negligible.
             status = NO_INTERVAL if self.outcome.regression is None else EXTRAPOLATED
         return Verdict(status, f"{weights.shortfall}, for units {label}")
@@ -169,6 +176,25 @@ class Estimator:
             return population
         fit = fit_glm(self._degree_columns, values, logistic=False, weights=population)
         return values - fit.predict(self._degree_columns)
+
+    @cached_property
+    def _absorbed(self) -> Floats:
+        """What columns that describe whole groups took from each group's mean residual.
+
+        With h a group's leverage, that mean is short by a factor of sqrt(1 - h). The rule of
+        variance already allows for the columns of treatment.
+        """
+        regression, codes = self.outcome.regression, self.exposure.setting.reach.codes
+        if regression is None or not isinstance(self.outcome, LinearOutcome):
+            return np.zeros(codes.max() + 1)
+        mass = regression.weights * regression.glm.slope(regression.fitted)
+        fixed, totals = self.outcome.fixed, np.bincount(codes, mass)
+        sums = np.column_stack([np.bincount(codes, mass * values) for values in fixed.T])
+        gram = weighted_gram(fixed, mass)
+        whole = ratio(((sums @ invert(gram, independent_columns(gram))) * sums).sum(axis=1), totals)
+        leverage = np.clip(whole - totals / totals.sum(), 0, MOST_LEVERAGE)
+        means = ratio(*(np.bincount(codes, regression.weights * v) for v in (self.residual, 1)))
+        return means * ((1 - leverage) ** -0.5 - 1)
 
     @cached_property
     def _degree_columns(self) -> Floats:

@@ -11,14 +11,13 @@ from scipy.special import expit, logit
 from knockon.arrays import Flags, Floats
 from knockon.data.columns import as_names, indicator
 from knockon.data.covariates import Features
-from knockon.data.network import with_values
+from knockon.data.ties import with_values
 from knockon.errors import DataError, listing
-from knockon.inference.hac import NetworkRule
 from knockon.inference.support import Support
+from knockon.inference.variance import VarianceRule
 from knockon.models.choice import Model, idle_trees_notes
 from knockon.models.folds import Folds
 from knockon.models.glm import MILD_PENALTY
-from knockon.models.learners.auto import Auto
 from knockon.models.learners.linear import Linear
 from knockon.models.response import Response
 from knockon.network import wording
@@ -41,9 +40,9 @@ from knockon.network.propensity.weights import Weighting
 from knockon.network.redraws import Redraws, is_small
 from knockon.network.scorer import Analysis
 from knockon.network.setting import Setting, Stream
-from knockon.network.terms.default import DefaultTerms, Terms, side_by_side
-from knockon.network.terms.formula import model_terms
-from knockon.network.terms.searched import SearchedTerms, TermSearch
+from knockon.network.terms.choice import both_terms
+from knockon.network.terms.default import Terms, side_by_side
+from knockon.network.terms.searched import SearchedTerms
 from knockon.results.wording import describe_folds
 
 DEFAULT_FOLDS = 5
@@ -79,7 +78,7 @@ class BothModels:
         exposure, setting = self.exposure, self.exposure.setting
         learners = self.outcome_model.learner, self.treatment_model.learner
         draws = Learning.draw(setting, learners, self.folds, self.repeats)
-        terms, for_treatment = self._terms()
+        terms, for_treatment = both_terms(exposure, self.outcome_model, self.treatment_model)
         propensities = self._propensities(terms, for_treatment, draws)
         extras = [self._propensity_columns(each) for each in propensities]
         outcomes = [self._outcome(terms, *each) for each in zip(draws, extras, strict=True)]
@@ -111,12 +110,26 @@ class BothModels:
         whole = self._describe(spreading, propensities[0], draws, dependence)
         return replace(whole, within_radius=analysis)
 
+    def with_uptake(self, analysis: Analysis, name: str, taken: Floats) -> Analysis:
+        """Add the same models' fit to who took the treatment, of which `analysis` has the offer."""
+        setting, assigned = self.exposure.setting, self.exposure.setting.sample.treatment_name
+        if not np.ptp(taken):
+            raise DataError(f"Column {name!r} (treatment) never varies, so nobody complies.")
+        sample = replace(setting.sample, outcome=taken, outcome_name=name)
+        exposure = replace(self.exposure, setting=replace(setting, sample=sample))
+        return replace(
+            analysis,
+            title=f"{analysis.title}, for compliers",
+            facts={"instrument": f"{assigned}, for {name}", **analysis.facts},
+            uptake=replace(self, exposure=exposure, variance=self.variance or "network").fit(),
+        )
+
     def _refit(
         self,
         terms: Terms,
         for_treatment: Terms,
         learning: Learning,
-        rule: NetworkRule,
+        rule: VarianceRule,
         setting: Setting,
     ) -> Estimator:
         """The same models and terms, on another assignment."""
@@ -127,19 +140,6 @@ class BothModels:
         return Estimator(
             exposure, outcome, anew._weightings(terms, propensities)[0], rule, "ignore"
         )
-
-    def _terms(self) -> tuple[Terms, Terms]:
-        """Those of the outcome model, and of the treatment model."""
-        exposure, models = self.exposure, (self.outcome_model, self.treatment_model)
-        first = second = model_terms(exposure, models[0], for_outcome=True)
-        if models[1].design is None and any(model.has_own_columns for model in models):
-            second = model_terms(exposure, models[1], for_outcome=False)
-        if isinstance(models[0].learner, Auto) and isinstance(first, DefaultTerms):
-            search = TermSearch.run(first, assigned=models[1].design is not None)
-            first = search.for_outcome()
-        elif isinstance(models[1].learner, Auto) and isinstance(second, DefaultTerms):
-            search = TermSearch.run(second, assigned=False)
-        return first, search.for_treatment() if isinstance(models[1].learner, Auto) else second
 
     def _propensities(
         self, outcome_terms: Terms, terms: Terms, draws: list[Learning]
@@ -188,7 +188,7 @@ class BothModels:
                 self.exposure,
                 each.log_probability + log_response,
                 (*each.factors.values(), *responses),
-                self.cap,
+                self.cap and not self.exposure.setting.by_saturation,
                 self.normalize,
             )
             for each in propensities
@@ -240,10 +240,7 @@ def fit_outcome_alone(
     level: float,
 ) -> Analysis:
     setting, sample = exposure.setting, exposure.setting.sample
-    terms = screening = model_terms(exposure, model, for_outcome=True)
-    if isinstance(model.learner, Auto) and isinstance(terms, DefaultTerms):
-        search = TermSearch.run(terms, assigned=False)
-        terms, screening = search.for_outcome(), search.for_treatment()
+    terms, screening = both_terms(exposure, model, model if model.formula is None else None)
     support = Support.screened(sample, terms.covariates, screening.fixed.values)
     support.require_some()
     rows = sample.weights * sample.observed * (coding_set(setting, coding) if coding else 1)

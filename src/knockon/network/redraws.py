@@ -26,7 +26,7 @@ _SMALLEST_TAIL = 1e-9
 
 def is_small(setting: Setting) -> bool:
     most = _FEW_UNITS if setting.sample.chance is None else _FEW_IN_EXPERIMENT
-    return len(setting) < most and not setting.separate_spillover
+    return len(setting) < most and not setting.separate_spillover and setting.groups is None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The result of a network estimator, which can answer further questions without refitting."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,12 @@ from knockon.errors import OptionError, require_choice
 from knockon.inference.status import SOUND, WITHHELD
 from knockon.network import wording
 from knockon.network.diagnostics import CAPTIONS, network_diagnostics
-from knockon.network.estimands import Arm, meanings
+from knockon.network.estimands import OWN, Arm, meanings
 from knockon.network.outcome.model import NoOutcome, Prediction
 from knockon.network.policies import Policy, PolicyChoice, choose_policies
 from knockon.network.scorer import Analysis, NetworkScorer
 from knockon.results import plots
-from knockon.results.effects import Diagnostic
+from knockon.results.effects import Diagnostic, Effects
 from knockon.results.subgroups import Subgroups
 from knockon.results.tabulation import Tabulation, tabulate
 from knockon.results.weighted import WeightedEffects
@@ -24,29 +24,49 @@ from knockon.results.weighted import WeightedEffects
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NetworkEffects(WeightedEffects):
-    """Effects on a network. With contagion, `within_radius` holds the estimates without it."""
+    """Effects on a network.
+
+    With contagion, `within_radius` holds the estimates without it. With an instrument,
+    `intention_to_treat` holds the effects of being assigned.
+    """
 
     within_radius: "NetworkEffects | None"
+    intention_to_treat: "NetworkEffects | None"
     _scorer: NetworkScorer
     _support: pd.DataFrame
 
     @classmethod
-    def _describe(cls, analysis: Analysis, policies: list[Policy], baselines: list[Policy]) -> Self:
-        scorer, nearby = NetworkScorer.of(analysis, policies, baselines), analysis.within_radius
+    def _describe(
+        cls, analysis: Analysis, policies: list[Policy], baselines: list[Policy], spillover_on: int
+    ) -> Self:
+        asked = policies, baselines, spillover_on
+        scorer, nearby = NetworkScorer.of(analysis, *asked), analysis.within_radius
+        nearby = nearby and replace(nearby, averaged_groups=analysis.averaged_groups)
         (found, support), facts = _tabulate(scorer, None), dict(analysis.facts)
+        if analysis.averaged_groups is not None:
+            facts["average"] = "of groups, which count equally"
         errors = [scored.details.simulation_error for _, scored in found.batches if scored.details]
         if error := max(errors, default=0):
             facts["Monte Carlo error"] = f"at most {error:.1e}; chains converged"
+        said = meanings(analysis.estimator.exposure, *asked, analysis.contagion)
+        assigned = analysis.uptake and replace(analysis, uptake=None, title=wording.AS_ASSIGNED)
         return cls._of(
             scorer,
             analysis.title,
             found=found,
             facts=facts,
-            meanings=meanings(analysis.estimator.exposure, policies, baselines, analysis.contagion),
-            notes=(*wording.weight_notes(found.table, support), *analysis.notes),
-            assumptions=tuple(wording.assumptions(analysis.estimator, analysis.contagion)),
+            meanings=said,
+            notes=(
+                *wording.weight_notes(found.table, support),
+                *([wording.PER_COMPLIER] if assigned else []),
+                *analysis.notes,
+            ),
+            assumptions=tuple(
+                wording.assumptions(analysis.estimator, analysis.contagion, bool(assigned))
+            ),
             headline=_headline(found.table),
-            within_radius=nearby and cls._describe(nearby, policies, baselines),
+            within_radius=nearby and cls._describe(nearby, *asked),
+            intention_to_treat=assigned and cls._describe(assigned, *asked),
             _support=support,
         )
 
@@ -56,8 +76,16 @@ class NetworkEffects(WeightedEffects):
         sides = {"policy": self._scorer.policies, "baseline": self._scorer.baselines}
         return {name: [chosen.label for chosen in side] for name, side in sides.items()}
 
-    def at(self, policy: PolicyChoice, baseline: PolicyChoice = None) -> Self:
+    def at(
+        self,
+        policy: PolicyChoice,
+        baseline: PolicyChoice = None,
+        *,
+        spillover_on: Literal["untreated", "treated"] | None = None,
+    ) -> Self:
         """The effects of other policies, against this fit's baseline unless another is given.
+
+        `spillover_on` says whose spillover to give; by default the same as in this fit.
 
         Returns:
             A result like this one.
@@ -70,12 +98,40 @@ class NetworkEffects(WeightedEffects):
         analysis = self._scorer.analysis
         policies, baselines = choose_policies(analysis.estimator.exposure.setting, policy, baseline)
         baselines = self._scorer.baselines if baseline is None else baselines
-        effects = self._describe(analysis, policies, baselines)
+        own = self._scorer.spillover_on if spillover_on is None else OWN.index(spillover_on)
+        effects = self._describe(analysis, policies, baselines, own)
         effects = effects if self._groups is None else effects._split(self._groups)
-        return replace(effects, call=self.call.then("at", policy, baseline=baseline))
+        return replace(
+            effects, call=self.call.then("at", policy, baseline=baseline, spillover_on=spillover_on)
+        )
+
+    def means(self) -> Effects:
+        """The mean outcome at each own treatment, under each policy and baseline.
+
+        Returns:
+            A result with the columns `own` and `policy`. A two-stage design gives every saturation.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles, policy=0.6, baseline=0.3)
+            >>> fit.means().tidy()["policy"].tolist()
+            [0.3, 0.3, 0.6, 0.6]
+        """
+        scorer = self._scorer.of_arms()
+        meaning = {
+            "mean": "The average outcome with that own treatment, and others at that policy."
+        }
+        found = WeightedEffects._of(
+            scorer,
+            "Mean outcomes",
+            meanings=meaning,
+            assumptions=self.assumptions,
+            call=self.call.then("means"),
+        )
+        return found if self._groups is None else found._split(self._groups)
 
     def curve(self, baseline: float | None = None) -> Self:
-        """The effects of every policy from 0 to 1 in steps of 0.05. Its plot shows the curves.
+        """The effects of every policy from 0 to 1 in steps of 0.05, or of a design's saturations.
 
         Returns:
             A result with a row for each policy and term.
@@ -85,7 +141,9 @@ class NetworkEffects(WeightedEffects):
             >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
             >>> figure = fit.curve().plot()
         """
-        effects = self.at(wording.POLICY_GRID.tolist(), baseline)
+        effects = self.at(
+            wording.policy_grid(self._scorer.analysis.estimator.exposure.setting), baseline
+        )
         call = self.call.then("curve", baseline=baseline)
         return replace(effects, title="Effects across policies", call=call)
 
@@ -147,9 +205,12 @@ class NetworkEffects(WeightedEffects):
         tables = super().tables()
         if (nearby := self.within_radius) is not None:
             tables["Within the radius, without contagion"] = nearby.tables()["Estimates"]
+        if (assigned := self.intention_to_treat) is not None:
+            tables[wording.AS_ASSIGNED] = assigned.tables()["Estimates"]
         if len(self._support):
             shown = self._support.drop(columns="supported").astype(object)
-            shown["effective_units"] = shown["effective_units"].map("{:,.0f}".format)
+            for name in shown.columns.intersection(["effective_units", "effective_groups"]):
+                shown[name] = shown[name].map("{:,.0f}".format)
             shown["mean_weight"] = shown["mean_weight"].map("{:.2f}".format)
             tables["Weights"] = shown.rename(columns=lambda name: name.replace("_", " ")).map(str)
         return tables
@@ -179,6 +240,8 @@ class NetworkEffects(WeightedEffects):
         arms = Arm(1, policy), Arm(0, policy), Arm(0, baseline)
         treated, untreated, reference = map(self._scorer.arm_weights, arms)
         sides = {"direct": (treated, untreated), "spillover": (untreated, reference)}
+        if self._scorer.spillover_on:
+            sides["spillover"] = treated, self._scorer.arm_weights(Arm(1, baseline))
         reached = {term: pair for term, pair in sides.items() if all(map(np.any, pair))}
         # Where whole neighbourhoods were assigned, only the total effect has units on both sides.
         return reached or {"total": (treated, reference)}
@@ -188,7 +251,10 @@ class NetworkEffects(WeightedEffects):
         split, nearby = super()._split(groups, found), self.within_radius
         notes = tuple(dict.fromkeys([*split.notes, *wording.weight_notes(found.table, support)]))
         nearby = None if nearby is None else nearby._split(groups)
-        return replace(split, notes=notes, _support=support, within_radius=nearby)
+        assigned = self.intention_to_treat and self.intention_to_treat._split(groups)
+        return replace(
+            split, notes=notes, _support=support, within_radius=nearby, intention_to_treat=assigned
+        )
 
 
 def _tabulate(scorer: NetworkScorer, groups: Subgroups | None) -> tuple[Tabulation, pd.DataFrame]:

@@ -1,9 +1,11 @@
 """Refusing a covariate that restates the neighbours' treatment."""
 
 import numpy as np
+import pandas as pd
 
 from knockon.arrays import Floats, ratio
 from knockon.data.covariates import Covariates
+from knockon.data.ties import Cliques
 from knockon.errors import OptionError
 from knockon.network.setting import Setting
 
@@ -27,12 +29,29 @@ def refuse_exposure_as_covariate(setting: Setting, covariates: Covariates) -> No
         "the share of neighbours treated": (share, _ROUNDED),
         "whether any neighbour is treated": (1.0 * (count > 0), _EXACT),
     }
+    if (run := setting.saturations) is not None and setting.groups is not None:
+        exposures["the group's saturation"] = run.of_units[rows], _EXACT
+    if (groups := setting.groups) is not None:
+        with_own = (count + setting.sent[rows]) / (setting.ring_sizes[rows, 0] + 1)
+        exposures["the share of the group treated"] = with_own, _ROUNDED
+        _refuse_names_of_groups(groups, covariates)
     for name, values in zip(covariates.names, covariates.values.T, strict=True):
         for meaning, (exposure, likeness) in exposures.items():
             if _correlation(values[rows], exposure) > likeness:
                 raise OptionError(
                     f"Covariate {name!r} gives {meaning}, and adjusting for it would hide the "
                     "spillover. Leave it out: exposure is worked out from the network."
+                )
+
+
+def _refuse_names_of_groups(groups: Cliques, covariates: Covariates) -> None:
+    for coding, values in zip(covariates.codings, covariates.values.T, strict=True):
+        if (count := len(coding.levels or ())) >= len(groups.sizes):
+            pairs = pd.unique(groups.codes * (count + 1) + np.nan_to_num(values, nan=count))
+            if len(pairs) <= count + np.isnan(values).any():
+                raise OptionError(
+                    f"Covariate {coding.name!r} tells the groups apart, and spillover is found by "
+                    "comparing them. Leave it out, and adjust for what describes the groups."
                 )
 
 

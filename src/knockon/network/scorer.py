@@ -17,12 +17,20 @@ from knockon.models.folds import Folds
 from knockon.models.learners.auto import Auto
 from knockon.models.learners.base import Learner
 from knockon.models.learners.smoothers import not_a_smoother, same_sum
+from knockon.network.compliers import per_complier
 from knockon.network.dependence import Dependence
-from knockon.network.estimands import Arm, Estimand, level_estimands, policy_estimands
+from knockon.network.estimands import (
+    Arm,
+    Estimand,
+    arm_estimands,
+    level_estimands,
+    policy_estimands,
+)
 from knockon.network.estimator import Estimator, Mixture
 from knockon.network.intervals import along_logistic_curves
 from knockon.network.outcome.model import NoOutcome
-from knockon.network.policies import Policy
+from knockon.network.policies import Policy, choose_policies
+from knockon.network.propensity.model import log_group_probability
 from knockon.network.propensity.probabilities import log_coin, log_policy_probability
 from knockon.network.propensity.weights import Weighting
 from knockon.network.redraws import Redraws
@@ -55,6 +63,8 @@ class Analysis:
     redraws: Redraws | None = None
     contagion: bool = False
     within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
+    uptake: "Analysis | None" = None  # the same of taking the treatment, given an instrument
+    averaged_groups: Ints | None = None  # the groups that count equally, if units do not
 
     @property
     def estimator(self) -> Estimator:
@@ -72,11 +82,12 @@ class NetworkScorer(Scorer):
     analysis: Analysis
     policies: list[Policy]
     baselines: list[Policy]
+    spillover_on: int  # the own treatment of the units that it is about
     estimands: list[Estimand]
 
     @classmethod
     def of(
-        cls, analysis: Analysis, policies: list[Policy], baselines: list[Policy]
+        cls, analysis: Analysis, policies: list[Policy], baselines: list[Policy], spillover_on: int
     ) -> "NetworkScorer":
         exposure = analysis.estimator.exposure
         if not all(map(exposure.can_weight, policies + baselines)):
@@ -84,28 +95,39 @@ class NetworkScorer(Scorer):
                 "This fit counts together neighbours whom that policy treats differently. Pass the "
                 "column as `policy` or `baseline` to a new fit."
             )
-        estimands = [*policy_estimands(policies, baselines), *level_estimands(exposure)]
+        estimands = [
+            *policy_estimands(policies, baselines, spillover_on),
+            *level_estimands(exposure),
+        ]
         several = {"policy": len(policies) > 1, "baseline": len(baselines) > 1}
         keys = [key for key, varies in {**several, "exposure": exposure.levels}.items() if varies]
-
-        def term(estimand: Estimand) -> Term:
-            arms = tuple(sorted({arm.own for arm in estimand.arms}))
-            return Term(estimand.term, "ate", arms, {key: estimand.keys.get(key) for key in keys})
-
         return cls(
             sample=exposure.setting.sample,
             support=replace(
                 analysis.support, sets_aside=isinstance(analysis.outcome_learner, Auto)
             ),
             rule=analysis.estimator.rule,
-            terms=list(map(term, estimands)),
+            terms=_terms(estimands, keys),
             level=analysis.level,
             label=analysis.label,
             analysis=analysis,
             policies=policies,
             baselines=baselines,
+            spillover_on=spillover_on,
             estimands=estimands,
         )
+
+    def of_arms(self) -> "NetworkScorer":
+        """The mean at each own treatment, for these policies or all of a design's saturations."""
+        setting, policies = self.analysis.estimator.exposure.setting, self.baselines + self.policies
+        if (run := setting.by_saturation) is not None:
+            policies = choose_policies(setting, run.values.tolist(), None)[0]
+        estimands = list(arm_estimands(list(dict.fromkeys(policies))))
+        return replace(self, estimands=estimands, terms=_terms(estimands, ["own", "policy"]))
+
+    def weights_on(self, rows: Ints) -> Floats:
+        weights, groups = super().weights_on(rows), self.analysis.averaged_groups
+        return weights if groups is None else ratio(weights, np.bincount(groups, weights)[groups])
 
     def score(self, rows: Ints) -> Iterator[Scored]:
         population, step = self.weights_on(rows), max(5, _INFLUENCES_AT_ONCE // len(self.sample))
@@ -116,21 +138,30 @@ class NetworkScorer(Scorer):
             by_arm = {arm: self._arm_verdict(arm, repeats, population) for arm in first.arms}
             shared = self.analysis.learners_verdict
             estimator, loadings = self.analysis.estimator, first.arm_loading @ first.mixing
-            fitted = estimator.observed.mean
+            fitted, uptake = estimator.observed.mean, self.analysis.uptake
+            strengths = [Verdict()] * len(batch)
+            balances = self.balance_verdicts(rows, fitted, loadings, found)
+            if uptake is not None:
+                taken = Estimates.averaged(
+                    [e.estimate(batch, population).estimates for e in uptake.estimators]
+                )
+                contrasts = np.array([each.is_contrast for each in batch])
+                found, divisors, strengths = per_complier(
+                    found, taken, loadings, contrasts, self.level
+                )
+                loadings = loadings / divisors
             found = self.allowing_for_tails(found, loadings, fitted if estimator.logistic else None)
             if (redraws := self.analysis.redraws) is not None:
                 found = redraws.calibrated(found, batch, population, self.level)
             verdicts = [
-                worst([*map(by_arm.__getitem__, each.arms), shared, self._reach(each), balance])
-                for each, balance in zip(
-                    batch, self.balance_verdicts(rows, fitted, loadings, found), strict=True
-                )
+                worst([*map(by_arm.__getitem__, each.arms), shared, self._reach(each), *others])
+                for each, *others in zip(batch, balances, strengths, strict=True)
             ]
             errors = [arm.simulation_error for arm in first.arms.values()] @ np.abs(first.mixing)
             yield Scored(
                 found,
                 verdicts,
-                along_logistic_curves(found, first, self.level),
+                {} if uptake else along_logistic_curves(found, first, self.level),
                 details=Details(list(self._support_rows(first)), max(errors)),
             )
 
@@ -144,7 +175,11 @@ class NetworkScorer(Scorer):
                 raise not_a_smoother(
                     estimator.outcome.description, "On a network, only least squares has them."
                 )
-        return np.mean(weights, axis=0)
+        if (uptake := self.analysis.uptake) is None or not asked[0][0].is_contrast:
+            return np.mean(weights, axis=0)
+        return np.sum(weights, axis=0) / sum(
+            e.estimate(*asked).estimates.values for e in uptake.estimators
+        )
 
     def arm_weights(self, arm: Arm) -> Floats:
         """The weights that reach an arm or, with no treatment model, those that the fit implies."""
@@ -180,6 +215,12 @@ class NetworkScorer(Scorer):
         """
         exposure, treatment = self.analysis.estimator.exposure, self.sample.treatment
         setting, share = exposure.setting, float(exposure.setting.sent.mean())
+        if setting.groups is not None:
+            log_chance = log_group_probability(exposure)
+            return replace(
+                self.analysis.estimator,
+                weighting=Weighting(exposure, log_chance, (), cap=True, normalize=True),
+            )
         uniform = setting.treated_in_reach == treatment * setting.reach_size
         by_coins = np.mean(np.where(treatment == 1, share, 1 - share) ** setting.reach_size)
         whole = np.clip((uniform.mean() - by_coins) / (1 - by_coins), 0, 1 - 1e-9)
@@ -191,12 +232,26 @@ class NetworkScorer(Scorer):
         return replace(self.analysis.estimator, weighting=weighting)
 
     def _support_rows(self, found: Mixture) -> Iterator[dict[str, object]]:
+        exposure = self.analysis.estimator.exposure
         for arm, estimate in found.arms.items():
             if (weights := estimate.weights) is not None:
                 yield {
-                    "arm": arm.label(self.analysis.estimator.exposure),
+                    "arm": arm.label(exposure),
                     "effective_units": weights.effective_units,
+                    **(
+                        {"effective_groups": weights.effective_groups}
+                        if exposure.setting.groups
+                        else {}
+                    ),
                     "mean_weight": weights.mean,
                     "capped": int(weights.capped.sum()),
                     "supported": not weights.shortfall,
                 }
+
+
+def _terms(estimands: Sequence[Estimand], keys: Sequence[str]) -> list[Term]:
+    def term(estimand: Estimand) -> Term:
+        arms = tuple(sorted({arm.own for arm in estimand.arms}))
+        return Term(estimand.term, "ate", arms, {key: estimand.keys.get(key) for key in keys})
+
+    return list(map(term, estimands))

@@ -6,16 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from knockon.arrays import Floats, Ints
 from knockon.data.columns import indicator
-from knockon.data.network import Network, compact, pattern, with_values
+from knockon.data.network import Network, rings_of
 from knockon.data.sample import Sample
-from knockon.errors import DataError, LimitError, OptionError, require_count
-
-MAX_RADIUS = 5
-MAX_REACH = 200_000_000  # pairs of a unit and another within its radius
+from knockon.data.ties import Cliques, Ties, compact, neighbour_counts, pattern, with_values
+from knockon.errors import DataError, OptionError
+from knockon.models.saturation import Saturations
 
 
 class Stream(IntEnum):
@@ -32,18 +30,21 @@ class Stream(IntEnum):
     OVERLAP_PLOT = 8
     CODING_SET = 9
     REDRAWS = 10
+    NOISE = 11
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
     sample: Sample  # sorted by id, so that nothing depends on the order of the rows
     network: Network
-    ties: sparse.csr_array  # undirected, with weights of mean 1
-    rings: tuple[sparse.csr_array, ...]  # neighbours by tie weight, then those 2 steps away, ...
+    ties: Ties  # undirected, with weights of mean 1
+    rings: tuple[Ties, ...]  # the neighbours at each step or distance, likewise
+    ring_scales: tuple[float, ...]  # the mean weight that each had
     sent: Floats  # the treatment that reaches other units
     sent_name: str
     seed: int
     n_jobs: int | None
+    saturations: Saturations | None = None  # under a two-stage design
 
     @classmethod
     def build(
@@ -57,21 +58,23 @@ class Setting:
         seed: int = 0,
         n_jobs: int | None = None,
     ) -> "Setting":
-        require_count("radius", radius, most=MAX_RADIUS)
         if spillover_from == sample.outcome_name:
             raise OptionError("`spillover_from` is the outcome. To let it spread, use `contagion`.")
         sample = sample.sorted_by_id()
         network = sample.network(network, drop_unknown)
         if network.tie_count == 0:
             raise DataError("The network has no ties. Without any, use ko.aipw.")
+        sample = sample.within(network)
         sent, sent_name = sample.treatment, spillover_from or sample.treatment_name
         if sent_name != sample.treatment_name:
             sent = indicator(sample.column(sent_name, "spillover_from"), "spillover_from")
             if sent.min() == sent.max():
                 raise DataError(f"Column {sent_name!r} (spillover_from) never varies.")
-        neighbours = _unit_mean(network.adjacency)
-        ties = _unit_mean(network.undirected()) if network.directed else neighbours
-        return cls(sample, network, ties, _rings(neighbours, radius), sent, sent_name, seed, n_jobs)
+        rings, scales = zip(*map(_unit_mean, rings_of(network, radius)), strict=True)
+        ties = (
+            _unit_mean(network.undirected())[0] if network.directed or network.places else rings[0]
+        )
+        return cls(sample, network, ties, rings, scales, sent, sent_name, seed, n_jobs)
 
     def __len__(self) -> int:
         return len(self.sample)
@@ -80,14 +83,41 @@ class Setting:
     def separate_spillover(self) -> bool:
         return self.sent_name != self.sample.treatment_name
 
+    @property
+    def groups(self) -> Cliques | None:
+        return self.network.groups
+
+    @property
+    def steps(self) -> int:
+        """How far along `ties` the outermost ring lies."""
+        return 1 if self.network.places else len(self.rings)
+
     @cached_property
-    def reach(self) -> sparse.csr_array:
+    def reach(self) -> Ties:
         """Ones for every unit within the radius."""
+        if self.groups is not None:
+            return self.groups
         return pattern(self.rings[0] if len(self.rings) == 1 else compact(sum(self.rings)))
 
     @cached_property
     def reach_size(self) -> Ints:
-        return np.diff(self.reach.indptr).astype(np.int64)
+        return neighbour_counts(self.reach).astype(np.int64)
+
+    @cached_property
+    def degrees(self) -> tuple[Ints, Ints]:
+        """The distinct sizes of reach, and which of them each unit has."""
+        present = np.bincount(self.reach_size) > 0
+        return np.flatnonzero(present), (present.cumsum() - 1)[self.reach_size]
+
+    @cached_property
+    def by_saturation(self) -> Saturations | None:
+        """The two-stage design, if its groups are the neighbourhoods: it then needs no model."""
+        run, groups = self.saturations, self.groups
+        if run is None or groups is None or len(run.sizes) != len(groups.sizes):
+            return None
+        first = np.empty(len(run.sizes), dtype=np.int64)
+        first[run.groups] = groups.codes
+        return run if (first[run.groups] == groups.codes).all() else None
 
     @cached_property
     def treated_in_reach(self) -> Ints:
@@ -102,23 +132,9 @@ class Setting:
         return np.random.default_rng([self.seed, stream, *parts])
 
 
-def _unit_mean(matrix: sparse.csr_array) -> sparse.csr_array:
-    if matrix.data.min() == matrix.data.max():
-        return pattern(matrix)
-    return with_values(matrix, matrix.data / matrix.data.mean())
-
-
-def _rings(neighbours: sparse.csr_array, radius: int) -> tuple[sparse.csr_array, ...]:
-    rings = [neighbours]
-    for distance in range(2, radius + 1):
-        size = neighbours.shape[0]
-        walks = np.minimum(pattern(rings[-1]) @ np.diff(neighbours.indptr), size).sum()
-        if walks > MAX_REACH:
-            raise LimitError(
-                f"Up to {walks:,.0f} pairs of units are {distance} steps apart, and the limit is "
-                f"{MAX_REACH:,}. Use a smaller `radius`."
-            )
-        reached = rings[-1].astype(bool) @ neighbours.astype(bool)
-        nearer = (sum(rings) + sparse.eye_array(size, format="csr")).astype(bool)
-        rings.append(compact(reached > nearer))
-    return tuple(rings)
+def _unit_mean(ties: Ties) -> tuple[Ties, float]:
+    if isinstance(ties, Cliques) or ties.nnz == 0:
+        return ties, 1.0
+    if ties.data.min() == ties.data.max():
+        return pattern(ties), float(ties.data[0])
+    return with_values(ties, ties.data / ties.data.mean()), float(ties.data.mean())

@@ -7,9 +7,10 @@ from knockon.average.methods import AIPW, IPW, REGRESSION, Method
 from knockon.average.nuisances import Nuisances
 from knockon.average.scorer import AverageScorer
 from knockon.data.columns import Table, as_frame
+from knockon.data.places import Conley
 from knockon.data.sample import PANEL_ROLES, Sample
 from knockon.errors import require_choice
-from knockon.inference.variance import variance_rule
+from knockon.inference.rules import variance_rule
 from knockon.models.choice import parse_models
 from knockon.models.learners.linear import Linear
 from knockon.panel.result import DidEffects
@@ -34,6 +35,7 @@ def did(
     normalize: bool = True,
     clip: float = 0.01,
     cluster: str | None = None,
+    variance: Conley | None = None,
     weights: str | None = None,
     subset: str | None = None,
     by: str | None = None,
@@ -80,6 +82,6 @@ def did(
     nuisances = Nuisances.plan(
         sample, models, folds=folds, repeats=repeats, seed=seed, n_jobs=n_jobs
     )
-    rule = variance_rule(nuisances.sample.clusters)
+    rule = variance_rule(nuisances.sample, n_jobs=n_jobs)
     scorer = AverageScorer.of(nuisances, Method(method, "att", normalize, clip), rule, level)
     return DidEffects._describe(scorer)._with_groups(by)

@@ -1,7 +1,6 @@
 """What every result can do: state its finding, print, show in a notebook, tidy and plot."""
 
 import html
-import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -102,19 +101,6 @@ class Result:
         parts += [f"<li>{item}</li>" for item in [*items, *map(escape, self.notes)]]
         # The classes stop notebooks from typesetting text between dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</ul></div>'
-
-
-def format_number(value: float, precision: float | None = None) -> str:
-    """Write a number to the third significant digit of `precision`, by default its own."""
-    if math.isnan(value):
-        return ""
-    scale = abs(value if precision is None or not precision > 0 else precision)
-    if scale == 0 or not math.isfinite(scale):
-        return f"{value:g}"
-    decimals = 2 - math.floor(math.log10(scale))
-    if decimals > 8 or abs(value) >= 1e15:
-        return f"{value:.4g}"
-    return f"{value:z,.{max(decimals, 0)}f}"
 
 
 def _grid(table: pd.DataFrame) -> str:

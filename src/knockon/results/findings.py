@@ -7,9 +7,9 @@ import pandas as pd
 
 from knockon.errors import listing
 from knockon.inference.status import EXTRAPOLATED, NO_INTERVAL, SOUND, WITHHELD
-from knockon.results.base import format_number
 from knockon.results.subgroups import EVERYONE
 from knockon.results.tabulation import key_columns
+from knockon.rounding import format_number
 
 _ROWS_IN_FINDING = 3
 _STATUS_NOTES = {
@@ -78,7 +78,7 @@ def key_text(value: Any) -> str:
 
 def _where(rows: pd.DataFrame) -> str:
     """Which groups or policies some rows belong to, if the table has several."""
-    for key, plural in (("group", "groups"), ("policy", "policies")):
+    for key, plural in (("group", "groups"), ("policy", "policies"), ("ring", "rings")):
         if key in rows and (values := rows[key].dropna().unique().tolist()):
             if len(values) == 1:
                 return f" for {key} {listing(values)}"
@@ -126,6 +126,8 @@ def _phrase(row: Any, level: float) -> str:
 def _subject(term: str) -> str:
     if term in ("ate", "att", "atc", "late"):
         return f"the {term.upper()}"
+    if term == "per_neighbour":
+        return "the effect per neighbour"
     return f"the {term}" if term in ("mean", "effect", "contrast") else f"the {term} effect"
 
 

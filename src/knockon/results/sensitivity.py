@@ -11,9 +11,10 @@ from knockon.data.columns import as_names
 from knockon.errors import OptionError
 from knockon.inference.bounds import BiasBound
 from knockon.results import plots
-from knockon.results.base import Result, format_number
+from knockon.results.base import Result
 from knockon.results.calls import recorded
 from knockon.results.weighted import WeightedEffects
+from knockon.rounding import format_number
 
 _MOST_SHARE = 0.999  # all of the treatment would leave no bound
 

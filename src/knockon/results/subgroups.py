@@ -10,7 +10,7 @@ from knockon.arrays import Ints
 from knockon.data.columns import group_codes, numbers
 from knockon.data.covariates import MISSING
 from knockon.errors import LimitError, require_count
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 EVERYONE = "all"
 MOST_GROUPS = 5_000

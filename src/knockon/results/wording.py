@@ -58,6 +58,8 @@ def sample_facts(scorer: Scorer) -> dict[str, str]:
         facts["averaged over"] = sample.by_arm(scorer.weights_on(scorer.population) > 0)
     if sample.clusters is not None:
         facts["clusters"] = f"{sample.clusters.max() + 1:,}"
+    if sample.vicinity is not None:
+        facts["variance"] = str(sample.vicinity)
     facts |= _covariate_kinds(scorer.support.covariates)
     if scorer.support.propensity is not None:
         facts["propensity"] = _propensities(scorer)

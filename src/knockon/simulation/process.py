@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from knockon.arrays import Floats, ratio
-from knockon.data.network import with_values
+from knockon.data.ties import with_values
 from knockon.network.outcome.contagion import contagion_ties
 from knockon.network.outcome.gibbs import draw_noise, sweep, sweeps_to_forget
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from knockon.arguments import checked, checked_class
 from knockon.arrays import Floats
-from knockon.data.network import Network, as_network, pattern
+from knockon.data.network import Network, as_network, with_listed_ties
+from knockon.data.ties import pattern
 from knockon.errors import DataError, OptionError, require_choice, require_count
 from knockon.simulation.graphs import preferential_attachment
 from knockon.simulation.process import Process
@@ -173,7 +174,7 @@ def simulate(
         _chances(chosen)
     if network is None:
         network = preferential_attachment(n, ties, max_degree, seed=seed)
-    network = as_network(network)
+    network = with_listed_ties(as_network(network), "The simulated process")
     if network.tie_count == 0:
         raise DataError("The network has no ties.")
     graph = pattern(network.undirected())

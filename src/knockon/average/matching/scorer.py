@@ -11,14 +11,15 @@ from knockon.average.matching.matches import Imputation, Space
 from knockon.data.sample import Sample
 from knockon.inference.estimates import Estimates
 from knockon.inference.intervals import spanning, t_interval
+from knockon.inference.rules import variance_rule
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.support import Support, Term, require_enough
-from knockon.inference.variance import variance_rule
+from knockon.inference.variance import Independent
 from knockon.models.choice import Model, covariates_read
 from knockon.models.glm import fit_glm
 from knockon.models.learners.linear import Linear
-from knockon.results.base import format_number
 from knockon.results.wording import size_notes
+from knockon.rounding import format_number
 
 MOST_NEIGHBOURS = 100
 _UNADJUSTED = "Without `adjust`, inexact matches leave a bias that the interval does not allow for."
@@ -53,7 +54,7 @@ class MatchingScorer(Scorer):
         return cls(
             sample=sample,
             support=support,
-            rule=variance_rule(sample.clusters),
+            rule=variance_rule(sample, n_jobs=n_jobs),
             terms=[Term(estimand, estimand)],
             level=level,
             label="Matching",
@@ -71,7 +72,7 @@ class MatchingScorer(Scorer):
         value = control.target @ effects
         influence = _influence(exposed, self.design) - _influence(control, self.design)
         found = Estimates.from_influence(value, influence, weights, self.rule)
-        if self.sample.clusters is None:
+        if isinstance(self.rule, Independent):
             variance = _abadie_imbens(control, exposed, effects - value, self.variance)
             found = replace(found, std_errors=np.sqrt([variance]))
         found = self.allowing_for_tails(found, weights)

@@ -12,7 +12,7 @@ from knockon.experiment.analysis.known import EXPECTED_SPILLOVER
 from knockon.experiment.analysis.metric import Experiment
 from knockon.inference.intervals import Interval, spanning
 from knockon.inference.least_squares import Coefficient
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 # An interval this many times as wide as the cluster-robust one is mostly allowance.
 DOMINANT = 2

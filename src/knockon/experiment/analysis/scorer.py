@@ -23,12 +23,13 @@ from knockon.experiment.analysis.metric import Experiment
 from knockon.experiment.analysis.strata import chance_weights, within_strata
 from knockon.inference.estimates import Estimates
 from knockon.inference.least_squares import Coefficient
+from knockon.inference.rules import variance_rule
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import NO_INTERVAL, Verdict
 from knockon.models.folds import Folds
 from knockon.models.learners.linear import Linear
 from knockon.models.response import Response
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 _UNBOUNDED = Verdict(NO_INTERVAL, "the data set no limit on the bias from spillover")
 
@@ -86,7 +87,11 @@ class ClusterScorer(Scorer):
             parts = run.treatment, self.strata[run.used], run.clusters
             comparison.plain = within_strata(comparison.plain, *parts)
         loadings = run.on_numerators(comparison.plain.weights)
-        wider = self.allowing_for_tails(self._estimates(comparison.plain), loadings)
+        found = self._estimates(comparison.plain)
+        if sample.vicinity is not None:
+            rule, fit = variance_rule(sample, np.flatnonzero(run.used)), comparison.plain
+            found = Estimates.from_influence(fit.estimate, fit.influence, fit.weights, rule)
+        wider = self.allowing_for_tails(found, loadings)
         error, freedom = float(wider.std_errors[0]), float(wider.dof[0])
         plain = comparison.plain = replace(comparison.plain, std_error=error, freedom=freedom)
         contact, corrected = None, None

@@ -10,7 +10,7 @@ import pandas as pd
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import Names, Table, as_frame, column, numbers_or_answers
 from knockon.data.ids import factorize_ids, id_column, locate, unique_ids
-from knockon.data.network import Network, as_network
+from knockon.data.network import Network, as_network, with_listed_ties
 from knockon.errors import DataError, OptionError, listing
 from knockon.experiment.planning.noise import EarlierNoise, StatedNoise
 
@@ -134,7 +134,10 @@ def gather(
     With a table, its rows are the units. Without one, they are everyone named anywhere.
     """
     several = isinstance(network, list | tuple)
-    networks = [as_network(each) for each in (network if several else [network])]
+    networks = [
+        with_listed_ties(as_network(each), "Choosing clusters")
+        for each in (network if several else [network])
+    ]
     if not networks:
         raise OptionError("The list of networks is empty.")
     if data is not None:

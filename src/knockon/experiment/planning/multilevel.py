@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
-from knockon.data.network import compact
+from knockon.data.ties import compact
 from knockon.experiment.planning import kernels
 from knockon.parallel import map_chunks, stop_if_abandoned
 

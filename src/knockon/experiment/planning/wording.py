@@ -8,7 +8,7 @@ import pandas as pd
 from knockon.data.network import Network
 from knockon.experiment.planning.criterion import Candidate, Criterion
 from knockon.experiment.planning.noise import EarlierNoise, Noise
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 DESIGN_MEANINGS = {
     "effective": "The number of equal clusters that would be as precise, 1 / S.",

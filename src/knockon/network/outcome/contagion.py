@@ -13,7 +13,7 @@ from scipy import sparse
 
 from knockon.arrays import Floats, Ints
 from knockon.data.covariates import Features
-from knockon.data.network import entry_rows, with_values
+from knockon.data.ties import entry_rows, with_values
 from knockon.errors import require_choice
 from knockon.models.glm import suits_logistic
 from knockon.models.regression import Regression

@@ -8,7 +8,7 @@ import pandas as pd
 
 from knockon.arrays import Floats
 from knockon.data.covariates import Covariates
-from knockon.data.network import with_values
+from knockon.data.ties import with_values
 from knockon.errors import DataError, listing
 from knockon.models.glm import MILD_PENALTY, fit_glm, with_intercept
 from knockon.models.regression import Regression

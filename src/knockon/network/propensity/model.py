@@ -1,21 +1,30 @@
 """The treatment model, and from it the propensity of each unit's exposure."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from knockon.arrays import Floats, ratio
 from knockon.data.covariates import Covariates, Features
-from knockon.data.network import with_values
+from knockon.data.ties import with_values
 from knockon.errors import OptionError
 from knockon.inference.support import EXTRAPOLATE_ABOVE, Support
-from knockon.models.assignment import Bernoulli, Design
+from knockon.models.assignment import (
+    Bernoulli,
+    CustomDesign,
+    Design,
+    discordant_pairs,
+    require_resemblance,
+)
 from knockon.models.learners.base import Learner, Role
-from knockon.models.regression import Regression
+from knockon.models.random_intercepts import RandomIntercepts
+from knockon.models.regression import Regression, Scaling
 from knockon.network.exposure import Exposure
 from knockon.network.learning import Learning
+from knockon.network.propensity.groups import GroupFactor, arrangements
 from knockon.network.propensity.probabilities import (
     Law,
     approximation_error,
@@ -23,7 +32,7 @@ from knockon.network.propensity.probabilities import (
     log_coin,
     log_design_probability,
 )
-from knockon.network.terms.default import Terms, learner_columns, side_by_side
+from knockon.network.terms.default import INTERCEPT, Terms, learner_columns, side_by_side
 
 _STRUCTURE_COLUMNS = 4  # of the default terms: the intercept, and three of degree
 
@@ -53,7 +62,7 @@ class Propensity:
     log_probability: Floats  # of each unit's observed treatment and exposure
     description: str
     support: Support  # for the own treatment
-    factors: dict[str, FittedFactor] = field(default_factory=dict)
+    factors: dict[str, FittedFactor | GroupFactor] = field(default_factory=dict)
     fields: Floats | None = None  # the covariates' part of the log odds of treatment
     coefficients: dict[str, dict[str, float]] = field(default_factory=dict)
 
@@ -67,12 +76,17 @@ def known_propensity(
             "A design gives the law of one column, and `spillover_from` names a second. Leave the "
             "treatment model to be fitted: with no covariates, it is a coin for each."
         )
-    if isinstance(design, Bernoulli):
-        fields = np.clip(logit(setting.sample.chance), -100, 100)
-        log_probability = auto_logistic_law(exposure, fields, 0, with_own=True).log_probability
-        description = "known, with exact probabilities"
+    description = "known, with exact probabilities"
+    if (run := setting.by_saturation) is not None:
+        log_probability, description = run.log_probability(setting.sent), str(run)
+    elif isinstance(design, Bernoulli):
+        log_probability = _by_coins(exposure, np.clip(logit(setting.sample.chance), -100, 100))
     else:
-        log_probability = log_design_probability(exposure, design.sampler(setting.sample), draws)
+        draw = design.sampler(setting.sample)
+        if isinstance(design, CustomDesign):
+            what = "the number of neighbours that differ"
+            require_resemblance(draw, setting.sent, what, discordant_pairs(setting.reach))
+        log_probability = log_design_probability(exposure, draw, draws)
         description = f"known, with probabilities from {draws:,} draws"
     support = Support.randomised(setting.sample, read)
     return Propensity(log_probability, f"{type(design).__name__}: {description}", support)
@@ -81,42 +95,125 @@ def known_propensity(
 def fitted_propensity(
     exposure: Exposure, terms: Terms, learner: Learner, learning: Learning, read: Covariates
 ) -> Propensity:
-    """The auto-logistic model, by pseudo-likelihood. A learner supplies its covariate part."""
+    """A joint law of the treatments that spill over. A learner supplies its covariate part."""
     setting, sample = exposure.setting, exposure.setting.sample
 
     def fixed_for(target: Floats) -> Features:
-        return terms.fixed if learner.parametric else _learnt(terms, learner, learning, target)
+        return (
+            terms.fixed if learner.parametric else learnt_columns(terms, learner, learning, target)
+        )
 
-    fixed, name = fixed_for(setting.sent), f"neighbour_sum({setting.sent_name})"
-    load = Features((name,), (setting.ties @ setting.sent)[:, None])
-    own = joint = Regression.fit(side_by_side(fixed, load), setting.sent, logistic=True)
-    fields, eta = fixed.values @ joint.glm.coefficients[:-1], joint.glm.coefficients[-1]
+    own, name = (
+        None,
+        "logistic" if learner.parametric else f"logistic on a cross-fitted {learner.name}",
+    )
     if setting.separate_spillover:
         own = Regression.fit(fixed_for(sample.treatment), sample.treatment, logistic=True)
-    support = Support.estimated(sample, read, own.fitted, flexible=False)
-    # Neighbours may decide the treatment where covariates do not, as when villages are assigned.
-    if own is joint and support.lacking.any(axis=0).mean() > EXTRAPOLATE_ABOVE:
-        alone = Regression.fit(fixed, sample.treatment, logistic=True)
-        support = Support.estimated(sample, read, alone.fitted, flexible=False)
-    support.require_some()
 
-    law = auto_logistic_law(exposure, fields, eta, with_own=own is joint)
-    member_slope = with_values(setting.reach, law.member_slope)
-    factors = {"treatment": FittedFactor(joint, law.own_slope, member_slope, law.eta_slope)}
-    log_probability = law.log_probability
-    if own is not joint:
-        log_probability = log_probability + log_coin(sample.treatment, own.fitted)
-        factors["own treatment"] = FittedFactor(own, sample.treatment - own.fitted)
-    coefficients = {name: f.regression.coefficients(terms.scaling) for name, f in factors.items()}
-    description = _describe(exposure, learner, law, fields, eta) + terms.summary
-    return Propensity(log_probability, description, support, factors, fields, coefficients)
+    def support_at(chances: Floats) -> Support:
+        return Support.estimated(
+            sample, read, chances if own is None else own.fitted, flexible=False
+        )
 
-
-def _describe(exposure: Exposure, learner: Learner, law: Law, fields: Floats, eta: float) -> str:
-    text = (
-        "auto-logistic" if learner.parametric else f"auto-logistic on a cross-fitted {learner.name}"
+    fit = _auto_logistic if setting.groups is None else _random_intercepts
+    found = fit(exposure, fixed_for(setting.sent), terms.scaling, support_at, name)
+    found = replace(found, description=found.description + terms.summary)
+    if own is None:
+        return found
+    return replace(
+        found,
+        log_probability=found.log_probability + log_coin(sample.treatment, own.fitted),
+        factors=found.factors | {"own treatment": FittedFactor(own, sample.treatment - own.fitted)},
+        coefficients=found.coefficients | {"own treatment": own.coefficients(terms.scaling)},
     )
-    text += f"; each treated neighbour adds {eta:z.3f} to the log odds"
+
+
+def _auto_logistic(
+    exposure: Exposure,
+    fixed: Features,
+    scaling: Scaling,
+    support_at: Callable[[Floats], Support],
+    name: str,
+) -> Propensity:
+    """For ties, by pseudo-likelihood."""
+    setting = exposure.setting
+    load = Features(
+        (f"neighbour_sum({setting.sent_name})",), (setting.ties @ setting.sent)[:, None]
+    )
+    joint = Regression.fit(side_by_side(fixed, load), setting.sent, logistic=True)
+    fields, eta = fixed.values @ joint.glm.coefficients[:-1], joint.glm.coefficients[-1]
+    support = support_at(joint.fitted)
+    # Neighbours may decide the treatment where covariates do not, as when villages are assigned.
+    if support.lacking.any(axis=0).mean() > EXTRAPOLATE_ABOVE:
+        support = support_at(Regression.fit(fixed, setting.sent, logistic=True).fitted)
+    support.require_some()
+    law = auto_logistic_law(exposure, fields, eta, with_own=not setting.separate_spillover)
+    member_slope = with_values(setting.reach, law.member_slope)
+    return Propensity(
+        law.log_probability,
+        f"auto-{name}; {_describe(exposure, law, fields, eta)}",
+        support,
+        {"treatment": FittedFactor(joint, law.own_slope, member_slope, law.eta_slope)},
+        fields,
+        {"treatment": joint.coefficients(scaling)},
+    )
+
+
+def _random_intercepts(
+    exposure: Exposure,
+    fixed: Features,
+    scaling: Scaling,
+    support_at: Callable[[Floats], Support],
+    name: str,
+) -> Propensity:
+    """For groups (Tchetgen Tchetgen and VanderWeele 2012)."""
+    setting, groups = exposure.setting, exposure.setting.reach
+    pooled = Regression.fit(fixed, setting.sent, logistic=True)
+    support = support_at(pooled.fitted)
+    support.require_some()
+    model = RandomIntercepts.fit(fixed.values, setting.sent, groups.codes, pooled.glm)
+    log_probability, inclusion = model.posterior.log_likelihood[groups.codes], setting.sent
+    if not exposure.whole_vector:
+        log_ratio, inclusion = arrangements(groups, model.fields, setting.sent)
+        log_probability = log_probability + log_ratio
+    if setting.separate_spillover:  # what a unit itself sends is then no part of its exposure
+        log_probability = log_probability - log_coin(setting.sent, pooled.fitted)
+    named = replace(pooled, glm=replace(pooled.glm, coefficients=model.parameters[:-1]))
+    return Propensity(
+        log_probability,
+        f"{name}; the groups' random intercepts have sd {model.sigma:.2f}",
+        support,
+        {"treatment": GroupFactor(model, groups, inclusion)},
+        model.fields,
+        {"treatment": named.coefficients(scaling) | {"sd(group)": model.sigma}},
+    )
+
+
+def log_group_probability(exposure: Exposure) -> Floats:
+    """By the design, or else by a random intercept and no covariates."""
+    setting = exposure.setting
+    if (run := setting.by_saturation) is not None:
+        return run.log_probability(setting.sent)
+    support = Support.randomised(setting.sample, setting.sample.covariates)
+    constant = Features((INTERCEPT,), np.ones((len(setting), 1)))
+    found = _random_intercepts(exposure, constant, lambda _: (0, 1), lambda _: support, "")
+    own = setting.sample.treatment
+    return found.log_probability + setting.separate_spillover * log_coin(own, own.mean())
+
+
+def _by_coins(exposure: Exposure, fields: Floats) -> Floats:
+    groups, sent = exposure.setting.groups, exposure.setting.sent
+    if groups is None:
+        return auto_logistic_law(exposure, fields, 0, with_own=True).log_probability
+    log_own = log_expit((2 * sent - 1) * fields)
+    of_vector = log_own + groups @ log_own
+    return of_vector + (
+        0 if exposure.whole_vector else arrangements(groups, fields, sent).log_ratio
+    )
+
+
+def _describe(exposure: Exposure, law: Law, fields: Floats, eta: float) -> str:
+    text = f"each treated neighbour adds {eta:z.3f} to the log odds"
     if not law.approximate.any():
         return text
     error = max(approximation_error(exposure, law, fields, eta), 1e-4)
@@ -124,7 +221,7 @@ def _describe(exposure: Exposure, learner: Learner, law: Law, fields: Floats, et
     return f"{text}; {count:,} dense neighbourhoods approximated, typically within {error:.2%}"
 
 
-def _learnt(terms: Terms, learner: Learner, learning: Learning, target: Floats) -> Features:
+def learnt_columns(terms: Terms, learner: Learner, learning: Learning, target: Floats) -> Features:
     """The learner's log odds, and its guess at neighbours to set against their treatment."""
     setting, (features, categorical) = learning.setting, learner_columns(terms, learner)
     fit = learning.fit(learner, Role.ARM, features, categorical, target, np.ones(len(setting)))

@@ -1,5 +1,6 @@
 """The probability of each unit's observed exposure: under a model, a known design or a policy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,10 @@ from scipy import sparse
 from scipy.special import logit, xlog1py, xlogy
 
 from knockon.arrays import Flags, Floats, Ints
-from knockon.data.network import entry_rows, with_values
+from knockon.data.ties import entry_rows, with_values
 from knockon.models.assignment import Draw
-from knockon.network.exposure import Exposure
+from knockon.network.counts import CountLaw
+from knockon.network.exposure import Exposure, SaturationExposure
 from knockon.network.policies import Policy
 from knockon.network.propensity.neighbourhood_law import exposure_laws
 from knockon.network.setting import Stream
@@ -78,6 +80,11 @@ def log_policy_probability(exposure: Exposure, policy: Policy) -> Floats:
     """Of the others' observed exposure, when each is treated by an independent coin."""
     setting, chance = exposure.setting, policy.probability
     treated, size = setting.treated_in_reach, setting.reach_size
+    if isinstance(exposure, SaturationExposure):
+        return np.where(exposure.run.of_units == policy.label, 0, -np.inf)
+    if setting.groups is not None and not exposure.whole_vector:
+        law = CountLaw.of(exposure, policy)
+        return law.log_mass[law.starts + treated]
     if exposure.levels is not None:
         if policy.level is not None:
             return np.where(exposure.levels.of(slice(None), treated) == policy.level, 0, -np.inf)
@@ -99,11 +106,11 @@ def log_design_probability(exposure: Exposure, draw: Draw, draws: int) -> Floats
     The observed assignment counts as one more draw. Then no probability is zero, and the weight,
     which is its inverse, is all but unbiased.
     """
-    setting, levels = exposure.setting, exposure.levels
-    signature = _signature(exposure)
+    setting, signature = exposure.setting, _signature(exposure)
+    levels = None if setting.groups else exposure.levels
 
     def exposures(assignments: Floats) -> Floats:
-        totals = signature @ assignments
+        totals = signature(assignments)
         return totals if levels is None else levels.table[levels.starts[:, None] + totals]
 
     sent = setting.sent.astype(np.int64)[:, None]
@@ -121,15 +128,17 @@ def log_design_probability(exposure: Exposure, draw: Draw, draws: int) -> Floats
     return np.log(sum(batches, np.ones(len(setting))) / (draws + 1))
 
 
-def _signature(exposure: Exposure) -> sparse.csr_array:
-    """A matrix whose product with an assignment is equal only where the exposure is."""
+def _signature(exposure: Exposure) -> Callable[[Ints], Ints]:
+    """A function of assignments that is equal only where the exposure is."""
     setting, reach = exposure.setting, exposure.setting.reach
+    generator = setting.generator(Stream.SIGNATURES)
+    if setting.groups is not None:
+        marks = generator.integers(1 << 30, size=(len(setting), 1)) if exposure.whole_vector else 1
+        return lambda assignments: reach @ (marks * assignments)
     if exposure.levels is not None:
-        return with_values(reach, np.ones(reach.nnz, dtype=np.int64))
+        return with_values(reach, np.ones(reach.nnz, dtype=np.int64)).dot
     kinds = reach.indices if exposure.whole_vector else exposure.classes
-    return with_values(
-        reach, setting.generator(Stream.SIGNATURES).integers(1 << 62, size=kinds.max() + 1)[kinds]
-    )
+    return with_values(reach, generator.integers(1 << 62, size=kinds.max() + 1)[kinds]).dot
 
 
 def _ties_once(ties: sparse.csr_array, *, keep: bool) -> tuple[Ints, Ints, Floats]:

@@ -11,6 +11,7 @@ from knockon.inference.variance import effective_size
 from knockon.models.response import Response
 from knockon.network.exposure import Exposure
 from knockon.network.policies import Policy
+from knockon.network.propensity.groups import GroupFactor
 from knockon.network.propensity.model import FittedFactor
 from knockon.network.propensity.probabilities import log_policy_probability
 
@@ -21,19 +22,23 @@ class ArmWeights:
     capped: Flags
     effective_units: float
     mean: float  # before normalising: the share of the policy that the data reach
+    effective_groups: float = np.inf
+    randomised: bool = False
 
     @cached_property
     def shortfall(self) -> str:
         """Why these weights do not support their arm, or nothing if they do."""
         capped_share = self.values[self.capped].sum() / (self.values.sum() or 1)
-        return weights_shortfall(self.effective_units, self.mean, capped_share)
+        return weights_shortfall(
+            self.effective_units, self.mean, capped_share, self.effective_groups, self.randomised
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
     exposure: Exposure
     log_propensity: Floats  # of the exposure, and of having an outcome; infinite without one
-    factors: tuple[FittedFactor | Response, ...]
+    factors: tuple[FittedFactor | GroupFactor | Response, ...]
     cap: bool
     normalize: bool
     _ratios: dict[Policy, Floats] = field(default_factory=dict)
@@ -50,10 +55,16 @@ class Weighting:
         values = np.minimum(ratio, ceiling) * (population / population.sum())
         mean = float(values.sum())
         if mean < 1e-100:
-            return ArmWeights(np.zeros(len(values)), ratio > ceiling, 0.0, 0.0)
-        scaled = values / mean
-        effective = effective_size(scaled)
-        return ArmWeights(scaled if self.normalize else values, ratio > ceiling, effective, mean)
+            return ArmWeights(np.zeros(len(values)), ratio > ceiling, 0.0, 0.0, 0.0)
+        scaled, setting = values / mean, self.exposure.setting
+        return ArmWeights(
+            scaled if self.normalize else values,
+            ratio > ceiling,
+            effective_size(scaled),
+            mean,
+            effective_size(np.bincount(setting.groups.codes, scaled)) if setting.groups else np.inf,
+            randomised=setting.sample.chance is not None,
+        )
 
     def _floor(self, own: int, target: Floats) -> float:
         """A rare arm needs large weights even with no confounding, so the cap stays above those."""

@@ -18,6 +18,7 @@ from knockon.network.setting import Setting
 
 INTERCEPT = "Intercept"
 MAX_LEVELS_SHARED = 12  # a category with more describes the unit, but not its neighbours
+_SMALL_GROUP, _GROUPS_PER_COLUMN = 10, 10
 
 
 class Terms(Protocol):
@@ -55,14 +56,14 @@ class DefaultTerms:
         return cls(exposure, covariates, _fixed_columns(exposure.setting, covariates))
 
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
-        name, levels = self.exposure.setting.sample.treatment_name, self.exposure.levels
+        name, levels = self.exposure.setting.sample.treatment_name, self.exposure.level_names
         columns = {name: own}
-        if levels is None:
+        if not levels:
             columns |= exposure_variables(self.exposure, units, treated)
             columns[f"{name}:treated_share"] = own * columns["treated_share"]
         else:
-            level = levels.of(units, treated[:, 0])
-            for code, label in enumerate(levels.names[1:], start=1):
+            level = self.exposure.level_of(units, treated[:, 0])
+            for code, label in enumerate(levels[1:], start=1):
                 columns[f"exposure[{label}]"] = level == code
                 columns[f"{name}:exposure[{label}]"] = own * (level == code)
         return Features.stack(columns, len(units))
@@ -110,7 +111,9 @@ def rounded(values: Floats) -> Floats:
 def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
     """Degree comes in because it confounds, and so that shifting a covariate changes nothing."""
     degrees = {f"degree{_suffix(r)}": sizes for r, sizes in enumerate(setting.ring_sizes.T)}
-    if setting.network.weighted or setting.network.directed:
+    if setting.by_saturation is not None:
+        degrees = {}
+    elif setting.network.weighted or setting.network.directed:
         degrees["ties"] = np.diff(setting.ties.indptr).astype(float)
     structure = {INTERCEPT: np.ones(len(setting))}
     for name, degree in degrees.items():
@@ -127,10 +130,21 @@ def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
     for position, ring in enumerate(setting.rings):
         sums = np.asfortranarray(ring @ values)
         means = ratio(sums, setting.ring_sizes[:, [position]])
-        for kind, block in (("sum", sums), ("mean", means)):
+        for kind in _summaries(setting, len(shared)):
+            block = sums if kind == "sum" else means
             names = (f"neighbour_{kind}{_suffix(position)}({own.names[c]})" for c in shared)
             blocks.append(Features(tuple(names), block))
     return side_by_side(*blocks)
+
+
+def _summaries(setting: Setting, columns: int) -> tuple[str, ...]:
+    """In large groups sums say little that means do not. An experiment needs neither."""
+    if setting.groups is None:
+        return "sum", "mean"
+    count = len(setting.groups.sizes)
+    if setting.by_saturation is not None:
+        return ("mean",) if count >= _GROUPS_PER_COLUMN * columns else ()
+    return ("sum", "mean") if len(setting) < _SMALL_GROUP * count else ("mean",)
 
 
 def _suffix(ring: int) -> str:

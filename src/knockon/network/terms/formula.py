@@ -10,13 +10,9 @@ from knockon.arrays import Flags, Floats, Ints, ratio
 from knockon.data.covariates import Covariates, Features
 from knockon.data.formulas import NEIGHBOUR_CALL, Formula, names_in
 from knockon.errors import OptionError
-from knockon.models.choice import Model
 from knockon.network.exposure import Exposure
-from knockon.network.roles import refuse_exposure_as_covariate
 from knockon.network.terms.default import (
     INTERCEPT,
-    DefaultTerms,
-    Terms,
     exposure_variables,
     side_by_side,
 )
@@ -71,7 +67,7 @@ class FormulaTerms:
             exposure, formula, tuple(summaries), varies, formula.covariates, surroundings, fixed
         )
         if for_outcome:
-            terms._require_row_by_row(_select(features, varies))
+            terms._require_row_by_row(features.select(varies))
             terms._require_every_exposure()
         return terms
 
@@ -82,7 +78,7 @@ class FormulaTerms:
         return self.exposure.setting.sample.covariates_named(list(names), as_amounts=False)
 
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
-        return _select(self._features(units, own, treated), self.varies)
+        return self._features(units, own, treated).select(self.varies)
 
     def at(self, frame: pd.DataFrame) -> "FormulaTerms":
         moved = replace(
@@ -179,20 +175,4 @@ def _surroundings(
 
 def _fixed(features: Features, varies: Flags) -> Features:
     intercept = Features((INTERCEPT,), np.ones((len(features.values), 1)))
-    return side_by_side(intercept, _select(features, ~varies))
-
-
-def _select(features: Features, chosen: Flags) -> Features:
-    names = tuple(name for name, keep in zip(features.names, chosen, strict=True) if keep)
-    return Features(names, features.values[:, chosen])
-
-
-def model_terms(exposure: Exposure, model: Model, *, for_outcome: bool) -> Terms:
-    """The formula's terms, or else the default ones on the model's covariates."""
-    terms: Terms
-    if model.formula is None:
-        terms = DefaultTerms.build(exposure, model.covariates(exposure.setting.sample))
-    else:
-        terms = FormulaTerms.build(exposure, model.formula, for_outcome=for_outcome)
-    refuse_exposure_as_covariate(exposure.setting, terms.covariates)
-    return terms
+    return side_by_side(intercept, features.select(~varies))

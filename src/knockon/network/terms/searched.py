@@ -48,6 +48,8 @@ class SearchedTerms:
             for place, product in enumerate(self.found.products)
             if not any(self.found.names[piece.column].startswith("neighbour_") for piece in product)
         ]
+        if setting.by_saturation is not None:
+            return side_by_side(usual, found)
         means = ratio(setting.rings[0] @ found.values[:, own], setting.ring_sizes[:, [0]])
         nearby = Features(tuple(f"neighbour_mean({found.names[place]})" for place in own), means)
         return side_by_side(usual, found, nearby, *filter(None, [self.places]))
@@ -148,14 +150,14 @@ class TermSearch:
 
 def _thinned(plain: DefaultTerms, spare: str) -> DefaultTerms:
     """In a small network, a slope for everything would fit noise and seem to decide treatment."""
-    names = plain.fixed.names
-    described = sum(name.startswith(_SUMS) for name in names)
-    if _UNITS_PER_COLUMN * 3 * described <= len(plain.fixed.values):
+    names, groups = plain.fixed.names, plain.exposure.setting.groups
+    described = sum(name.startswith("neighbour_mean") for name in names)
+    # Each covariate comes three times, but of a group's columns its means are the most.
+    room = len(plain.fixed.values) / 3 if groups is None else len(groups.sizes)
+    if _UNITS_PER_COLUMN * described <= room:
         return plain
-    kept = [place for place, name in enumerate(names) if not name.startswith(spare)]
-    return replace(
-        plain, fixed=Features(tuple(names[k] for k in kept), plain.fixed.values[:, kept])
-    )
+    kept = np.array([not name.startswith(spare) for name in names])
+    return replace(plain, fixed=plain.fixed.select(kept))
 
 
 def _split_columns(plain: DefaultTerms) -> tuple[Features, Floats]:
@@ -190,6 +192,8 @@ def _cluster_effects(terms: SearchedTerms) -> Features | None:
     exposure = terms.plain.exposure
     setting, sample = exposure.setting, exposure.setting.sample
     clusters = sample.clusters
+    if setting.groups is not None:
+        return None
     if clusters is None:
         parts = connected_components(setting.ties, connection="strong")[1]
         large = np.bincount(parts)[parts] >= _UNITS_PER_DUMMY

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from scipy import sparse
 
 from knockon.arrays import Floats, Ints
@@ -80,3 +81,16 @@ def spring_layout(pairs: Ints, clusters: Ints, rng: np.random.Generator) -> Floa
         force = 3 * (springs @ places - held * places) + push - 0.5 * places
         places += step * force / np.maximum(np.linalg.norm(force, axis=1, keepdims=True), 1)
     return places
+
+
+def plot_power(powers: pd.DataFrame) -> Figure:
+    """A line for each column, against the sizes of effect in the index."""
+    figure, panel = new_figure(8, 4.2)
+    for position, (name, power) in enumerate(powers.items()):
+        style = ("-", "--", ":", "-.")[position // len(PALETTE) % 4]
+        panel.plot(powers.index, power, style, label=name)
+    panel.axhline(0.8, color=MUTED, linewidth=1)
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside right center", frameon=False, fontsize=8)
+    label(panel, "Power", "Size of the effect", "Chance of an interval clear of zero")
+    return figure

@@ -1,6 +1,8 @@
 """Effects across policies, and the diagnostics of a network fit."""
 
+import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -61,4 +63,48 @@ def plot_bandwidth(table: pd.DataFrame) -> Figure:
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right center", frameon=False, fontsize=8)
     label(panel, "Standard error by bandwidth", "Bandwidth, in steps", "Plain HAC standard error")
+    return figure
+
+
+def plot_map(table: pd.DataFrame) -> Figure:
+    """Each unit at its place: a triangle if treated, and darker the more of its neighbours are."""
+    figure, panel = new_figure(7, 6)
+    across, up = table.columns[1:3]
+    shades = colormaps["viridis_r"].with_extremes(bad="white")
+    size = np.clip(12_000 / len(table), 1, 70)
+    look = {"cmap": shades, "vmin": 0, "vmax": 1, "edgecolors": MUTED, "linewidths": size / 100}
+    for treated, marker, name in ((False, "o", "untreated"), (True, "^", "treated")):
+        rows = table[table["treated"] == treated]
+        place = rows[across], rows[up], size, rows["treated_share"], marker
+        marks = panel.scatter(*place, plotnonfinite=True, rasterized=True, **look)
+        panel.scatter([], [], 40, MUTED, marker, label=name)
+    squeeze = np.cos(np.radians(table[up].median())) if up == "latitude" else 1
+    panel.set_aspect(1 / squeeze, adjustable="datalim")
+    scale = figure.colorbar(marks, format=PercentFormatter(1), shrink=0.7)
+    scale.set_label("Share of neighbours treated (white: no neighbour)", size=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    label(panel, "Treatment and exposure", across.capitalize(), up.capitalize())
+    return figure
+
+
+def plot_reach(
+    table: pd.DataFrame, band: pd.DataFrame, rings: list[str], outcome: str, level: float
+) -> Figure:
+    """Each ring's estimate and interval, over the band that holds for all rings at once."""
+    figure, panel = new_figure()
+    places, sound = table["ring"], table["status"] == "sound"
+    panel.axhline(0, color=MUTED, linewidth=1)
+    widths = band["conf_high"] - band["conf_low"]
+    look = {"color": PALETTE[0], "alpha": 0.15, "label": f"{level * 100:g}% band for all rings"}
+    panel.bar(places, widths, 1, band["conf_low"], **look)
+    for rows, colour in ((table[sound], PALETTE[0]), (table[~sound], PALETTE[1])):
+        panel.vlines(rows["ring"], rows["conf_low"], rows["conf_high"], color=colour, linewidth=2)
+        panel.plot(rows["ring"], rows["estimate"], "o", color=colour)
+    statuses = np.where(sound, "", "\n" + table["status"])
+    panel.set_xticks(places, [ring + status for ring, status in zip(rings, statuses, strict=True)])
+    panel.set_xlim(0.5, len(table) + 0.5)
+    panel.use_sticky_edges = False
+    panel.grid(False, axis="x")
+    figure.legend(loc="outside lower center", frameon=False, fontsize=9)
+    label(panel, f"Effect on {outcome} of one more treated neighbour", "Distance", "Per neighbour")
     return figure

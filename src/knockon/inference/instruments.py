@@ -5,7 +5,7 @@ import numpy as np
 from knockon.inference.estimates import Estimates
 from knockon.inference.intervals import t_quantile
 from knockon.inference.status import NO_INTERVAL, Verdict
-from knockon.results.base import format_number
+from knockon.rounding import format_number
 
 _STRONG = 10  # the first stage's F statistic
 
