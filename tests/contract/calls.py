@@ -8,18 +8,20 @@ import networkx
 import numpy as np
 
 import knockon as ko
-from tests.contract.cases import CASES, INCOME, TIES, UNITS, reference
+from tests.contract.cases import CASES, INCOME, MAP, TIES, UNITS, reference
 
 # These take knockon's own objects, so users do not call them.
-INNER = {"probabilities", "sampler", "clusters", "by_cluster", "on"}
+INNER = {"probabilities", "sampler", "clusters", "by_cluster", "as_run", "on"}
 # scikit-learn's contract has the constructor check nothing, and its own code check X and y.
 NOT_CALLED = (ko.Result, ko.Network, ko.Simulation, ko.RegressionForest)
 ONE_ROW = UNITS[:1]
 
 
 def estimator(name):
-    case = CASES[{"aipw": "aipw linear", "aaipw": "aaipw forest"}.get(name, name)]
-    ties = {"network": ko.Network.from_edges(TIES)} if "network" in case.options else {}
+    case = CASES[
+        {"aipw": "aipw linear", "aaipw": "aaipw forest", "reach": "reach forest"}.get(name, name)
+    ]
+    ties = {"network": case.network(case.data, TIES)} if "network" in case.options else {}
     options = {key: value for key, value in case.options.items() if case.takes(key)}
     return getattr(ko, name), {"data": case.data, **options, **ties}
 
@@ -32,6 +34,7 @@ def owner(kind):
         "Simulation": lambda: ko.simulate(n=300),
         "CausalForest": lambda: reference("causal_forest"),
         "ClusterDesign": lambda: reference("causal_clustering"),
+        "SaturationDesign": lambda: reference("saturation_design"),
         "Impact": lambda: reference("causal_impact"),
         "NetworkEffects": lambda: reference("aaipw"),
         "Effects": lambda: reference("aaipw"),
@@ -68,6 +71,11 @@ ARGUMENTS = {
     "Bernoulli": lambda: {"probability": 0.5},
     "ClusterRandomization": lambda: {"cluster": "village"},
     "CustomDesign": lambda: {"draw": lambda table, random: random.random(len(table)) < 0.5},
+    "TwoStage": lambda: {"group": "village", "saturation": "share"},
+    "Conley": lambda: {"distance": 2, **MAP},
+    "Network.from_groups": lambda: {"data": UNITS, "unit": "id", "group": "village"},
+    "Network.from_points": lambda: {"data": UNITS, "unit": "id", "within": 1, **MAP},
+    "SaturationDesign.power": lambda: {"effect": 1.0},
     "Threshold": lambda: {"share": 0.5},
     "Network.from_edges": lambda: {"edges": TIES},
     "Network.from_nominations": lambda: {"data": TIES[:400], "unit": "source", "friends": "target"},

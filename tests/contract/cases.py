@@ -26,6 +26,8 @@ def make_units(size=SIZE):
             "id": [f"h{i:05d}" for i in range(size)],
             "village": village,
             "village_treated": village % 2,
+            "across": np.arange(size) % 20,
+            "up": np.arange(size) // 20,
             INCOME: income,
             "rooms": rooms,
             "region": random.choice(["north", "south", "east"], size),
@@ -79,11 +81,20 @@ class Case:
             name: value for name, value in changes.items() if self.takes(name)
         }
         if "network" in options:
-            options["network"] = ko.Network.from_edges(ties)
+            options["network"] = self.network(self.data if data is None else data, ties)
         return function(data=self.data if data is None else data, **options)
+
+    def network(self, data, ties):
+        build = self.options["network"]
+        return ko.Network.from_edges(ties) if build is ... else build(data)
 
 
 ON_NETWORK = ROLES | {"network": ..., "unit": "id"}
+MAP = {"x": "across", "y": "up"}
+IN_GROUPS = ON_NETWORK | {"network": lambda data: ko.Network.from_groups(data, "id", "village")}
+ON_MAP = ON_NETWORK | {
+    "network": lambda data: ko.Network.from_points(data, "id", **MAP, within=1.5)
+}
 OVER_TIME = ROLES | {"unit": "id", "time": "year"}
 LINEAR = {"outcome_model": "linear", "treatment_model": "linear"}
 FEW_TREES = {"trees": 40}
@@ -93,6 +104,10 @@ CASES = {
     "aaipw": Case("aaipw", UNITS, ON_NETWORK),
     "aaipw forest": Case("aaipw", UNITS, ON_NETWORK | {"outcome_model": "forest", "folds": 2}),
     "aaipw contagion": Case("aaipw", UNITS, ON_NETWORK | {"contagion": True}),
+    "aaipw groups": Case("aaipw", UNITS, IN_GROUPS),
+    "aaipw places": Case("aaipw", UNITS, ON_MAP | {"variance": ko.Conley(3, **MAP)}),
+    "reach": Case("reach", UNITS, ON_MAP),
+    "reach forest": Case("reach", UNITS, ON_MAP | FORESTS),
     "auto_g": Case("auto_g", UNITS, ON_NETWORK),
     "aipw": Case("aipw", UNITS, ROLES),
     "aipw forest": Case("aipw", UNITS, ROLES | FORESTS),
@@ -109,6 +124,9 @@ CASES = {
         "causal_clustering",
         UNITS,
         {"network": ..., "unit": "id", "spillover": 1.0, "pre_outcome": OUTCOME},
+    ),
+    "saturation_design": Case(
+        "saturation_design", UNITS, {"group": "village", "saturations": [0, 0.5]}
     ),
     "cluster_effect": Case(
         "cluster_effect",

@@ -86,6 +86,8 @@ def test_rescaled_covariates(name):
 
 def test_the_same_seed_gives_the_same_bits_on_any_number_of_threads(name, monkeypatch):
     case, threads = CASES[name], set()
+    if not case.takes("n_jobs"):
+        pytest.skip("it uses no threads")
     start = threading.Thread.start
     monkeypatch.setattr(threading.Thread, "start", lambda it: (threads.add(it), start(it))[1])
     # These two wait for far larger inputs. Everything else goes to threads at this size.
@@ -121,8 +123,9 @@ def test_results_are_immutable(name):
 
 
 def test_an_unknown_column_is_named_with_its_nearest(name):
-    data = CASES[name].data.rename(columns={OUTCOME: "<scripts>"})
-    with pytest.raises(ko.DataError, match="Did you mean '<scripts>'"):
+    old, new = ("village", "villages") if CASES[name].takes("group") else (OUTCOME, "<scripts>")
+    data = CASES[name].data.rename(columns={old: new})
+    with pytest.raises(ko.DataError, match=f"Did you mean '{new}'"):
         CASES[name].fit(data)
 
 

@@ -22,7 +22,8 @@ from tests.contract.cases import (
 AVERAGES = [name for name, case in CASES.items() if case.takes("treatment")]
 OBSERVATIONAL = [name for name in AVERAGES if name != "cluster_effect"]
 CROSS_FITTED = [name for name in AVERAGES if CASES[name].takes("folds") and "contagion" not in name]
-WITH_EFFECTS = [name for name in CASES if name not in ("causal_clustering", "impact_power")]
+PLANS = ("causal_clustering", "saturation_design", "impact_power")
+WITH_EFFECTS = [name for name in CASES if name not in PLANS]
 LARGE = make_units(3000)
 
 
@@ -133,8 +134,8 @@ def test_missing_outcomes_are_made_up_for(name):
     fit = CASES[name].on(whole.assign(**{OUTCOME: whole[OUTCOME].where(seen)}))
     assert f"is missing for {(~seen).sum()} (" in " ".join(fit.notes)
     assert main_rows(fit).status[0] == "sound"
-    # These two estimate a slope that is taken to be the same for everyone.
-    if name not in ("partial_linear", "auto_g"):
+    # Two estimate a slope that is taken to be the same for everyone, and reach no own effect.
+    if name not in ("partial_linear", "auto_g") and "reach" not in name:
         complete = CASES[name].on(whole).estimate
         dropped = CASES[name].on(whole[seen]).estimate
         assert abs(fit.estimate - complete) < 0.2 < 0.4 < dropped - complete

@@ -19,6 +19,7 @@ FREE_TEXT = {
     *("report title", "balance labels", "ClusterDesign.score name", "CausalForest.save path"),
     *("Network.from_edges nodes", "Bernoulli probability", "CompleteRandomization strata"),
     *("ClusterRandomization cluster", "ClusterRandomization strata", "CustomDesign cluster"),
+    *("TwoStage group", "TwoStage saturation", "TwoStage strata", "Conley x", "Conley y"),
 }
 PASSED_ON = {
     "ClusterDesign.power": "allowance explained steps level share stratify seed spillover",
@@ -57,6 +58,7 @@ def test_each_argument_of_each_function(name, tmp_path, monkeypatch):
         ko.CompleteRandomization(NAME),
         ko.ClusterRandomization(NAME),
         ko.ClusterRandomization("village", strata=NAME),
+        ko.TwoStage("village", NAME),
         ko.CustomDesign(lambda table, random: random.random(len(table)) < 0.5, NAME),
     ],
     ids=lambda design: type(design).__name__,
@@ -76,6 +78,9 @@ ROLES = f"--outcome '{OUTCOME}' --treatment treated --covariates '{INCOME}'"
 LINEAR = "--outcome-model linear --treatment-model linear"
 COMMANDS = {
     "network": f"units.csv --edges ties.csv --unit id {ROLES} --outcome-model forest --trees 10",
+    "reach": f"units.csv --within 1,2 --x across --y up --unit id {ROLES} "
+    "--outcome-model forest --trees 10",
+    "saturation": "units.csv --group village --saturations 0,0.5 --overwrite",
     "effect": f"panel.csv {ROLES} {LINEAR} --unit id --time year",
     "forest": f"panel.csv {ROLES} --unit id --time year --trees 40",
     "design": "ties.csv --data units.csv --unit id --xi 5 --overwrite",

@@ -49,10 +49,11 @@ class Neighbours(FitsEffect, Ties):
             raise OptionError("Say who is near whom: give `edges`, `group` or `within`.")
         if self.edges is not None:
             return self.read_ties(self.edges)
-        self.unused("source target directed edges_sheet edges_encoding", "without `edges`")
+        of_files = "source target directed edges_sheet edges_encoding"
+        for name in self.given(of_files if self.group is None else f"{of_files} tie_weight"):
+            raise OptionError(f"`{name}` describes a file of ties, and `edges` names none.")
         unit = parse("unit", self.unit)
         if self.group is not None:
-            self.unused("tie_weight", "in groups")
             return ko.Network.from_groups(table, unit, split(self.group))
         options = self.given(f"within {COORDINATES}")
         return ko.Network.from_points(table, unit, weight=self.tie_weight, **options)

@@ -199,7 +199,7 @@ class FitsEffect(Reports):
     longitude: Annotated[Text, Option(help="The column of longitudes.")] = None
     x: Annotated[Text, Option("--x", help="With --y: columns of plane coordinates.")] = None
     y: Annotated[Text, Option("--y", help="The second of them.")] = None
-    conley_kernel: Annotated[str, Option(help="uniform or bartlett.")] = "uniform"
+    conley_kernel: Annotated[Text, Option(help="uniform (the default) or bartlett.")] = None
     weights: Annotated[Text, Option(help="A column of observation weights.")] = None
     subset: Annotated[Text, Option(help="A yes/no column: the units to average over.")] = None
     by: Annotated[Text, Option(help="Columns of subgroups, with commas between.")] = None
@@ -215,10 +215,9 @@ class FitsEffect(Reports):
     def __post_init__(self) -> None:
         if self.by is None and self.given("bins differences"):
             raise OptionError("`bins` and `differences` need `by`, the column of subgroups.")
-        if self.given(COORDINATES) and not self.on_map:
-            raise OptionError("Coordinates need a distance, such as `conley`.")
-        if self.conley is None:
-            self.unused("conley_kernel", "without `conley`")
+        for name in self.given("conley_kernel" if self.on_map else f"{COORDINATES} conley_kernel"):
+            if self.conley is None:
+                raise OptionError(f"`{name}` needs a distance, such as `conley`.")
 
     @property
     def on_map(self) -> bool:
@@ -230,7 +229,9 @@ class FitsEffect(Reports):
         roles = self.given(f"{names} level seed n_jobs")
         if self.conley is None:
             return roles
-        options: dict[str, Any] = self.given(COORDINATES) | {"kernel": self.conley_kernel}
+        options: dict[str, Any] = self.given(COORDINATES) | {
+            "kernel": self.conley_kernel or "uniform"
+        }
         return roles | {"variance": ko.Conley(self.conley, **options)}
 
     @property

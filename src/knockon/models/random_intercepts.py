@@ -20,8 +20,8 @@ _MOST_STEPS, _LONGEST_STEP = 60, 2.0  # the second in log odds
 _CONVERGED = 1e-7
 
 
-class Posterior(NamedTuple):
-    """Of each group's u: a row for each node."""
+class Quadrature(NamedTuple):
+    """The posterior of each group's u, with a row for each node."""
 
     nodes: Floats
     weights: Floats
@@ -64,7 +64,7 @@ class RandomIntercepts:
         return abs(float(self.parameters[-1]))
 
     @cached_property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> Quadrature:
         groups, sigma, signs = self.groups, self.parameters[-1], 2 * self.target - 1
         large = np.median(np.bincount(groups)) >= _LARGE_GROUP
         standard, masses = np.polynomial.hermite_e.hermegauss(_NODES_IN_LARGE if large else _NODES)
@@ -76,7 +76,7 @@ class RandomIntercepts:
         rule = np.log(masses / masses.sum()) + standard**2 / 2
         terms = np.array(fits) - nodes**2 / 2 + rule[:, None] - np.log(curvature) / 2
         total = logsumexp(terms, axis=0)
-        return Posterior(nodes, np.exp(terms - total), total)
+        return Quadrature(nodes, np.exp(terms - total), total)
 
     @property
     def residuals(self) -> tuple[Floats, Floats]:

@@ -20,7 +20,8 @@ from knockon.models.learners.linear import Linear
 from knockon.models.saturation import TwoStage
 from knockon.network.estimands import OWN
 from knockon.network.exposure import Exposure, Mapper
-from knockon.network.fitting import DEFAULT_FOLDS, TITLES, BothModels, fit_outcome_alone
+from knockon.network.fitting import TITLES, BothModels, fit_outcome_alone
+from knockon.network.learning import DEFAULT_FOLDS
 from knockon.network.policies import PolicyChoice, choose_policies
 from knockon.network.result import NetworkEffects
 from knockon.network.setting import Setting

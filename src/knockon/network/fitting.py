@@ -15,7 +15,7 @@ from knockon.data.ties import with_values
 from knockon.errors import DataError, listing
 from knockon.inference.support import Support
 from knockon.inference.variance import VarianceRule
-from knockon.models.choice import Model, idle_trees_notes
+from knockon.models.choice import Model
 from knockon.models.folds import Folds
 from knockon.models.glm import MILD_PENALTY
 from knockon.models.learners.linear import Linear
@@ -24,7 +24,7 @@ from knockon.network import wording
 from knockon.network.dependence import Dependence, choose_rule
 from knockon.network.estimator import Estimator, Unsupported
 from knockon.network.exposure import Exposure
-from knockon.network.learning import Learning
+from knockon.network.learning import Learning, describe_crossing
 from knockon.network.outcome.contagion import ContagiousOutcome
 from knockon.network.outcome.covariate_model import CovariateAveraged
 from knockon.network.outcome.model import (
@@ -43,9 +43,7 @@ from knockon.network.setting import Setting, Stream
 from knockon.network.terms.choice import both_terms
 from knockon.network.terms.default import Terms, side_by_side
 from knockon.network.terms.searched import SearchedTerms
-from knockon.results.wording import describe_folds
 
-DEFAULT_FOLDS = 5
 _DRAWS_IN_REDRAW = 300
 TITLES = {
     "aaipw": "Doubly robust effects on a network",
@@ -203,13 +201,8 @@ class BothModels:
     ) -> Analysis:
         first, learners = estimators[0], (self.outcome_model.learner, self.treatment_model.learner)
         contagion = isinstance(first.outcome, ContagiousOutcome)
-        facts = wording.model_facts(first, propensity.description)
-        notes = dependence.notes + idle_trees_notes(self.outcome_model, self.treatment_model)
-        column = self.folds if isinstance(self.folds, str) else None
-        if not all(learner.parametric for learner in learners):
-            facts["cross-fitting"] = describe_folds([each.folds for each in draws], column)
-        elif (self.folds, self.repeats) != (DEFAULT_FOLDS, 1):
-            notes += ("`folds` and `repeats` play no part, as regressions are not cross-fitted.",)
+        models = self.outcome_model, self.treatment_model
+        crossing, notes = describe_crossing(models, draws, self.folds, self.repeats)
         return Analysis(
             title=TITLES[self.estimator] + (", with contagion" if contagion else ""),
             label=LABELS[self.estimator],
@@ -219,8 +212,8 @@ class BothModels:
             folds=draws[0].folds,
             support=propensity.support,
             level=self.level,
-            facts=facts,
-            notes=(*notes, *wording.scope_notes(first, contagion)),
+            facts=wording.model_facts(first, propensity.description) | crossing,
+            notes=(*dependence.notes, *notes, *wording.scope_notes(first, contagion)),
             coefficients=_coefficients(first.outcome) | propensity.coefficients,
             dependence=dependence,
             contagion=contagion,

@@ -20,7 +20,7 @@ def refuse_exposure_as_covariate(setting: Setting, covariates: Covariates) -> No
     if setting.sent_name in covariates.names:
         raise OptionError(f"Column {setting.sent_name!r} spills over, so it cannot be a covariate.")
     tied = np.flatnonzero(setting.ring_sizes[:, 0])
-    rows = tied[:: -(-len(tied) // _ROWS_COMPARED)]
+    rows = tied[:: 1 + len(tied) // _ROWS_COMPARED]
     count = (setting.rings[0] @ setting.sent)[rows]
     share = ratio(count, setting.ring_sizes[rows, 0])
     # Among hubs the count follows the degree closely, so only an exact match tells.

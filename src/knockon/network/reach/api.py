@@ -11,14 +11,15 @@ from knockon.data.sample import Subset
 from knockon.inference.rules import variance_rule
 from knockon.inference.status import judge_learners
 from knockon.inference.support import Term
-from knockon.models.choice import idle_trees_notes, parse_models
+from knockon.models.choice import parse_models
 from knockon.models.folds import Folds
 from knockon.models.learners.linear import Linear
 from knockon.models.response import Response
 from knockon.network.api import TREES, setting_of
 from knockon.network.exposure import Exposure
-from knockon.network.learning import Learning
+from knockon.network.learning import DEFAULT_FOLDS, Learning, describe_crossing
 from knockon.network.reach.models import Sources, fit_slopes
+from knockon.network.reach.noise import Noise
 from knockon.network.reach.result import ReachEffects, ring_names
 from knockon.network.reach.scorer import ReachScorer
 from knockon.network.terms.choice import both_terms
@@ -44,7 +45,7 @@ def reach(
     radius: int = 1,
     outcome_model: Any = "auto",
     treatment_model: Any = "auto",
-    folds: int | str = 5,
+    folds: int | str = DEFAULT_FOLDS,
     trees: int | None = None,
     variance: Conley | None = None,
     cluster: str | None = None,
@@ -94,15 +95,18 @@ def reach(
         model = Response.fit(sample, Linear(), regression.design.values, Folds.none(len(sample)))
         response = sample.observed / model.chance
     numbers = range(1, len(setting.rings) + 1)
+    # Those whom a design could not treat still feel their neighbours' treatment.
+    arms = () if design else tuple(np.unique(sample.treatment[sample.subset]).astype(int).tolist())
     scorer = ReachScorer(
         sample=sample,
         support=sources.support,
         rule=variance_rule(sample, n_jobs=n_jobs),
-        terms=[Term("per_neighbour", arms=(), keys={"ring": number}) for number in numbers],
+        terms=[Term("per_neighbour", arms=arms, keys={"ring": number}) for number in numbers],
         level=level,
         label="Reach",
         setting=setting,
         regression=regression,
+        noise=Noise(setting, regression),
         sources=sources,
         response=response,
         numbers=numbers,
@@ -118,14 +122,15 @@ def reach(
         "outcome model": f"{for_outcome.learner.name}, with a slope for each ring{terms.summary}",
         "standard error": "summed by the unit whose treatment is the source",
     }
+    crossing, notes = describe_crossing(models, [learning], folds, repeats=1)
     return ReachEffects._of(
         scorer,
         "How far the treatment reaches",
-        facts=facts,
+        facts=facts | crossing,
         meanings={
             "per_neighbour": f"The change in a unit's outcome for one more {amount} in that ring, "
             "with all other treatments as they were."
         },
-        notes=idle_trees_notes(*models),
+        notes=notes,
         assumptions=(_UNCONFOUNDED if design is None else AS_DESIGNED, _FIXED_TIES),
     )

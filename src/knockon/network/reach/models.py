@@ -9,7 +9,7 @@ from knockon.arrays import Floats, ratio
 from knockon.data.covariates import Covariates, Features
 from knockon.errors import DataError, OptionError
 from knockon.inference.scores import propensity_limits
-from knockon.inference.support import EXTREME, Support
+from knockon.inference.support import EXTRAPOLATE_ABOVE, EXTREME, Support
 from knockon.models.assignment import Bernoulli, CompleteRandomization, Design
 from knockon.models.learners.base import Learner, Role
 from knockon.models.regression import Regression
@@ -64,12 +64,15 @@ class Sources:
 
     @cached_property
     def eligible(self) -> Floats:
-        return 1.0 * ((self.chance > 0) & (self.chance < 1))
+        """Zero for the units that could have had only one treatment, if they are known or few."""
+        barred = self.support.barred.any(axis=0)
+        leaving = self.regression is None or barred.mean() <= EXTRAPOLATE_ABOVE
+        return np.where(barred & leaving, 0.0, 1.0)
 
     @cached_property
     def scores(self) -> Floats:
         """psi = (A - e) / (e (1 - e)). Times anything, it estimates that thing's change with A."""
-        return ratio(self.treated - self.chance, self.chance * (1 - self.chance))
+        return self.eligible * ratio(self.treated - self.chance, self.chance * (1 - self.chance))
 
     def influence(self, credited: Floats) -> Floats:
         """On the sum of psi S, for a column of each S: directly, and through the fitted chances."""

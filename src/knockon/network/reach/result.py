@@ -44,10 +44,22 @@ class ReachEffects(WeightedEffects):
         return plots.network.plot_reach(self._table, band, names, self.outcome_name, self.level)
 
     def _diagnostics(self) -> dict[str, Diagnostic]:
-        shared = {
-            kind: found for kind, found in super()._diagnostics().items() if kind != "weights"
-        }
-        return shared | map_diagnostic(self._scorer.setting)
+        return super()._diagnostics() | map_diagnostic(self._scorer.setting)
+
+    def _weight_table(self) -> pd.DataFrame:
+        """Each source's weight in each ring."""
+        tables = [
+            pd.DataFrame(
+                {
+                    "arm": f"{arm}, {ring}",
+                    "unit": self.sample.labels,
+                    "weight": weights * len(weights),
+                }
+            )
+            for ring, sides in self._compared_weights().items()
+            for arm, weights in zip(("treated", "untreated"), sides, strict=True)
+        ]
+        return pd.concat(tables).query("weight > 0").reset_index(drop=True)
 
     def _compared_weights(self) -> dict[str, tuple[Floats, Floats]]:
         """Treated against untreated sources, each counted by the units that it reaches."""

@@ -5,12 +5,11 @@ With b the ring's slope in the outcome model, r that model's residuals, and N th
     theta = b + sum over j of psi_j S_j,    S_j = (sum of r_i over the i with j in the ring) / N.
 
 The variance is summed by source j, and so rests on treatment being random, however outcomes depend
-on one another. Fitting shrinks the S_j, so the sum is scaled to be right for independent outcomes.
+on one another. Fitting shrinks the S_j, so the sum is scaled to be right for `Noise`.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +20,12 @@ from knockon.data.ties import Cliques, Ties, pattern
 from knockon.inference.estimates import Estimates
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import WITHHELD, Verdict, worst
-from knockon.inference.support import FEWEST_EFFECTIVE, Term
+from knockon.inference.support import FEWEST_IN_GROUP, Term
 from knockon.inference.variance import effective_size
 from knockon.models.regression import Regression
 from knockon.network.reach.models import Sources
-from knockon.network.setting import Setting, Stream
-
-_NOISE_CELLS, _FEWEST_NOISES, _MOST_NOISES = 200_000, 16, 400
+from knockon.network.reach.noise import Noise
+from knockon.network.setting import Setting
 
 
 class Ring(NamedTuple):
@@ -50,6 +48,7 @@ class Ring(NamedTuple):
 class ReachScorer(Scorer):
     setting: Setting
     regression: Regression
+    noise: Noise
     sources: Sources
     response: Floats  # weights that let the units with an outcome stand in for the rest
     numbers: Sequence[int]  # of the rings, where 0 is the unit itself
@@ -62,13 +61,13 @@ class ReachScorer(Scorer):
             on_sources = sources.scores * ring.audience
             value = ring.loading @ np.nan_to_num(self.sample.outcome)
             found = Estimates.from_influence(value, influence, on_sources, self.rule)
-            noise = sources.influence(ring.credited(self._noise))
+            noise = sources.influence(ring.credited(self.noise.residuals))
             shown = self.rule.spread(noise, np.broadcast_to(on_sources[:, None], noise.shape))
-            factor = ratio(ring.loading @ ring.loading, shown.variance.mean())
+            factor = ratio(self.noise.variance(ring.loading), shown.variance.mean())
             spare = np.count_nonzero(self.regression.weights) - self.regression.glm.rank
             dof = np.minimum(found.dof, np.clip(2 * effective_size(on_sources**2), 1, spare))
             found = replace(found, std_errors=found.std_errors * np.sqrt(factor), dof=dof)
-            verdict = worst([self._verdict(number, on_sources), self.shared])
+            verdict = worst([self._verdict(number, rows, on_sources), self.shared])
             yield Scored(self.allowing_for_tails(found, ring.loading), [verdict])
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
@@ -90,21 +89,15 @@ class ReachScorer(Scorer):
     def _column(self, number: int) -> int:
         return number - len(self.setting.rings) - 1
 
-    def _verdict(self, number: int, on_sources: Floats) -> Verdict:
+    def _verdict(self, number: int, rows: Ints, on_sources: Floats) -> Verdict:
+        if self.sample.observed[rows].sum() < FEWEST_IN_GROUP:
+            return Verdict(
+                WITHHELD, f"there are fewer than {FEWEST_IN_GROUP} units with an outcome"
+            )
         fewest = min(effective_size(on_sources[self.sources.treated == arm]) for arm in (0, 1))
-        if fewest < FEWEST_EFFECTIVE / 2:
+        if fewest < FEWEST_IN_GROUP:
             return Verdict(WITHHELD, f"one arm has {int(fewest)} effective units in that ring")
         if not np.diag(self.regression.glm.inverse_information)[self._column(number)]:
             return Verdict(WITHHELD, "the covariates and nearer rings decide that ring's treatment")
         eligible = np.flatnonzero(self.sources.eligible * on_sources)
         return self.support.verdict(eligible, Term("sources"), whole=True)
-
-    @cached_property
-    def _noise(self) -> Floats:
-        """The residuals that outcomes of independent, unit noise would leave: a column for each."""
-        regression, size = self.regression, len(self.sample)
-        count = np.clip(_NOISE_CELLS // size, _FEWEST_NOISES, _MOST_NOISES)
-        noise = self.setting.generator(Stream.NOISE).choice([-1.0, 1.0], (size, count))
-        totals = regression.design.values.T @ (regression.weights[:, None] * noise)
-        fitted = regression.glm.sensitivity(regression.design.values, totals)
-        return (noise - fitted) * (regression.weights > 0)[:, None]

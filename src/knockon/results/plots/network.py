@@ -92,6 +92,7 @@ def plot_reach(
 ) -> Figure:
     """Each ring's estimate and interval, over the band that holds for all rings at once."""
     figure, panel = new_figure()
+    panel.use_sticky_edges = False
     places, sound = table["ring"], table["status"] == "sound"
     panel.axhline(0, color=MUTED, linewidth=1)
     widths = band["conf_high"] - band["conf_low"]
@@ -103,7 +104,6 @@ def plot_reach(
     statuses = np.where(sound, "", "\n" + table["status"])
     panel.set_xticks(places, [ring + status for ring, status in zip(rings, statuses, strict=True)])
     panel.set_xlim(0.5, len(table) + 0.5)
-    panel.use_sticky_edges = False
     panel.grid(False, axis="x")
     figure.legend(loc="outside lower center", frameon=False, fontsize=9)
     label(panel, f"Effect on {outcome} of one more treated neighbour", "Distance", "Per neighbour")
