@@ -190,7 +190,7 @@ def cell(names):
 def text(row):
     if not row["sound"]:
         return "never sound"
-    return f"{row['covers']:.1%}" + ("" if row["sound"] > 0.995 else f" ({row['sound']:.0%})")
+    return f"{row['covers']:.1%}" + ("" if row["sound"] >= 0.995 else f" ({row['sound']:.0%})")
 
 
 def main():

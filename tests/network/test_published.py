@@ -119,7 +119,7 @@ def test_conleys_errors_around_the_tennessee_valley(example, outcome):
     counties = pd.read_csv(path)
     levels = pd.read_csv(path.with_name("panel.csv")).pivot(index="county", columns="year")[outcome]
     counties["change"] = counties.county.map(levels[1960] - levels[1940])
-    rings = np.ceil(counties.miles_to_tva / 50) * (1 - counties.tva)
+    rings = np.ceil(counties.miles_to_tva / 50).clip(1) * (1 - counties.tva)
     counties = counties.assign(**{f"ring{k}": 1 * (rings == k) for k in range(1, 5)})
     covariates, theirs = list(counties.columns[2:10]), reference["computed_here"][outcome]
     counties = counties.dropna(subset=["change", "latitude", *covariates])
@@ -134,5 +134,5 @@ def test_conleys_errors_around_the_tennessee_valley(example, outcome):
         others = [each["term"] for each in theirs["rings"] if each is not row]
         roles = {"outcome": "change", "treatment": row["term"], "covariates": covariates + others}
         fit = ko.partial_linear(counties, **roles, **models, variance=variance)
-        assert fit.estimate == pytest.approx(row["estimate"], abs=0.002)
+        assert fit.estimate == pytest.approx(row["estimate"], rel=1e-6)
         assert fit.std_error == pytest.approx(row["se"], rel=0.01)

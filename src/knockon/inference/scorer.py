@@ -19,6 +19,9 @@ from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, worst
 from knockon.inference.support import Support, Term
 from knockon.inference.tails import event_sizes, excess_skewness, skewed_dof, unseen_variance
 from knockon.inference.variance import VarianceRule
+from knockon.models.glm import suits_logistic
+
+_WIDENED = 1.1  # an error that unseen events raised this much needs no allowance for skewness too
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,19 +92,24 @@ class Scorer(ABC):
 
         `chances` are a logistic model's, if one was fitted to the outcome.
         """
-        loadings = loadings.reshape(len(self.sample), -1)
+        loadings, errors, dof = (
+            loadings.reshape(len(self.sample), -1),
+            estimates.std_errors,
+            estimates.dof,
+        )
         if self._events is not None:
             usual = self.sample.outcome[self.sample.observed & (self._events == 0)][0]
             risk = None if chances is None else np.abs(chances - usual)
-            extra = unseen_variance(self._events, loadings, risk)
-            return replace(estimates, std_errors=np.sqrt(estimates.std_errors**2 + extra))
+            errors = np.sqrt(errors**2 + unseen_variance(self._events, loadings, risk))
         if self._skewness:
-            return replace(estimates, dof=skewed_dof(estimates.dof, self._skewness, loadings))
-        return estimates
+            widened = errors > _WIDENED * estimates.std_errors
+            dof = np.where(widened, dof, skewed_dof(dof, self._skewness, loadings))
+        return replace(estimates, std_errors=errors, dof=dof)
 
     @cached_property
     def _skewness(self) -> float:
-        return excess_skewness(self.sample.outcome)
+        """A yes/no outcome has no tail beyond its events."""
+        return 0.0 if suits_logistic(self.sample.outcome) else excess_skewness(self.sample.outcome)
 
     @cached_property
     def _events(self) -> Floats | None:

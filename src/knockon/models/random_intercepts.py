@@ -5,7 +5,7 @@ of u, sigma may pass through zero, and so needs no constraint.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from knockon.models.glm import MILD_PENALTY, Glm, invert, weighted_gram
 
 _NODES, _NODES_IN_LARGE, _LARGE_GROUP = 11, 5, 50
 _MOST_STEPS, _LONGEST_STEP = 60, 2.0  # the second in log odds
-_CONVERGED = 1e-7
+_CONVERGED = 1e-8  # the gain left in log likelihood for each unit, near the quadrature's own error
 
 
 class Quadrature(NamedTuple):
@@ -44,11 +44,10 @@ class RandomIntercepts:
         for _ in range(_MOST_STEPS):
             score = model.total(*model.residuals) - model._ridge * model.parameters
             step = model.inverse_information @ score
-            if score @ step < _CONVERGED:
+            if score @ step < _CONVERGED * len(target):
                 break
-            halved = (
-                cls(design, target, groups, model.parameters + step / 2**k, kept) for k in range(8)
-            )
+            step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
+            halved = (replace(model, parameters=model.parameters + step / 2**k) for k in range(8))
             better = next((each for each in halved if each._objective > model._objective), None)
             if better is None:  # what is left is the quadrature's own error
                 break
@@ -100,7 +99,7 @@ class RandomIntercepts:
     def _derivatives(self) -> tuple[Floats, Floats, Floats]:
         """The information is that with u known, less the variance of the score (Louis 1982)."""
         design, groups, width = self.design, self.groups, len(self.parameters)
-        plain, scaled, *curvature = np.zeros((5, len(groups)))
+        plain, scaled, *curvature = (np.zeros(len(groups)) for _ in range(5))
         information = np.diag(self._ridge)
         mean_scores = np.zeros((self.posterior.nodes.shape[1], width))
         for node, weight, chance in self._at_nodes():

@@ -41,11 +41,7 @@ class Regression:
 
     @cached_property
     def corrected_residual(self) -> Floats:
-        """Residuals with their variance restored (HC2), since a hub bends the fit to itself."""
-        leverage = (
-            self.weights * self.glm.slope(self.fitted) * leverages(self.design.values, self.glm)
-        )
-        return self.residual / np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE))
+        return restored(self.residual, self.design.values, self.glm, self.weights, self.fitted)
 
     def sensitivity(self, gradient: Floats) -> Floats:
         """How far functions of the coefficients, one to a column, move with each unit's target."""
@@ -73,3 +69,9 @@ class Regression:
         fitted = glm.predict(self.design.values)
         residual = (self.residual + self.fitted - fitted) * (self.weights > 0)
         return Regression(self.design, glm, self.weights, fitted, residual)
+
+
+def restored(residual: Floats, design: Floats, glm: Glm, weights: Floats, fitted: Floats) -> Floats:
+    """Residuals with their variance restored (HC2), since each row bends the fit to itself."""
+    leverage = weights * glm.slope(fitted) * leverages(design, glm)
+    return residual / np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE))

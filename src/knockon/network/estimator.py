@@ -28,11 +28,6 @@ class ArmEstimate:
     value: float
     weights: ArmWeights | None
     verdict: Verdict
-    spread: Floats  # each unit's influence through its predicted outcome
-    loading: Floats  # the coefficient on each unit's residual
-    correction: Floats  # each unit's influence through its weighted residual
-    log_weight_slope: Floats
-    gradient: Floats  # in the outcome model's coefficients
     simulation_error: float
     logistic_alone: bool  # it is a probability, with no weighted correction
 
@@ -74,28 +69,19 @@ class Estimator:
     def estimate(self, estimands: Sequence[Estimand], population: Floats) -> Mixture:
         """`population` holds each unit's weight in the average."""
         wanted = list(dict.fromkeys(arm for estimand in estimands for arm in estimand.arms))
-        arms = {arm: self._arm(arm, population) for arm in wanted}
+        arms, shape = {}, (len(population), len(wanted))
+        spread, loading, influence = (np.empty(shape, order="F") for _ in range(3))
+        for k, arm in enumerate(wanted):
+            arms[arm], spread[:, k], loading[:, k], influence[:, k] = self._arm(arm, population)
         mixing = np.array([[e.arms.get(arm, 0) for e in estimands] for arm in wanted], dtype=float)
-
-        def by_arm(part: str) -> Floats:
-            return np.array([getattr(arm, part) for arm in arms.values()]).T
-
-        spread, loading = by_arm("spread"), by_arm("loading")
-        influence = spread + by_arm("correction")
-        if self.weighting is not None and self.weighting.factors:
-            slopes = by_arm("log_weight_slope")
-            influence += sum(factor.influence(slopes) for factor in self.weighting.factors)
-        if (regression := self.outcome.regression) is not None:
-            sensitivity = regression.sensitivity(by_arm("gradient"))
-            influence += sensitivity * regression.corrected_residual[:, None]
-            loading += sensitivity
-            if (groups := self.exposure.setting.groups) is not None:
-                influence += loading * self._absorbed[groups.codes, None]
         mixed, on_outcome = influence @ mixing, loading @ mixing
         # What the squared influences should be, were the outcome model right.
-        expected_squares = on_outcome**2 * self._noise[:, None] + (spread @ mixing) ** 2
-        variance, dof = self.rule.spread(mixed, on_outcome, expected_squares)
-        estimates = Estimates(by_arm("value") @ mixing, np.sqrt(variance), dof, mixed, self.rule)
+        squares = np.square(spread @ mixing)
+        del spread
+        squares += np.einsum("ic,ic,i->ic", on_outcome, on_outcome, self._noise)
+        variance, dof = self.rule.spread(mixed, on_outcome, squares)
+        values = [arm.value for arm in arms.values()] @ mixing
+        estimates = Estimates(values, np.sqrt(variance), dof, mixed, self.rule)
         return Mixture(estimates, arms, influence, loading, mixing)
 
     def arm_weights(self, arm: Arm, population: Floats) -> ArmWeights | None:
@@ -105,8 +91,12 @@ class Estimator:
             return None
         return self.weighting.for_arm(arm.own, arm.policy, target, population)
 
-    def _arm(self, arm: Arm, population: Floats) -> ArmEstimate:
-        """mean of g + sum of w r, for a population that sums to one."""
+    def _arm(self, arm: Arm, population: Floats) -> tuple[ArmEstimate, Floats, Floats, Floats]:
+        """mean of g + sum of w r, for a population that sums to one.
+
+        With it come each unit's influence through its predicted outcome, the coefficient on its
+        outcome, and its whole influence.
+        """
         weights, prediction = self.arm_weights(arm, population), self._predict(arm)
         population = population * arm.members(self.exposure)
         verdict = self._verdict(arm, weights, population)
@@ -126,18 +116,26 @@ class Estimator:
             else slope - population * mass * shift
         )
         value = target @ prediction.mean + mass * shift
-        return ArmEstimate(
+        spread, loading = population * self._beyond_degree(predicted, population), mass * used
+        influence = spread + correction
+        if weights is not None and self.weighting is not None:
+            on_log_weight = (slope * ~weights.capped)[:, None]
+            influence += sum(
+                factor.influence(on_log_weight)[:, 0] for factor in self.weighting.factors
+            )
+        if (regression := self.outcome.regression) is not None:
+            gradient = prediction.gradient(target) - self.observed.gradient(loading)
+            sensitivity = regression.sensitivity(gradient[:, None])[:, 0]
+            loading += sensitivity
+            influence += sensitivity * regression.corrected_residual + loading * self._absorbed
+        found = ArmEstimate(
             value=value,
             weights=weights,
             verdict=verdict,
-            spread=population * self._beyond_degree(predicted, population),
-            loading=mass * used,
-            correction=correction,
-            log_weight_slope=slope if weights is None else slope * ~weights.capped,
-            gradient=prediction.gradient(target) - self.observed.gradient(mass * used),
             simulation_error=getattr(prediction, "simulation_error", 0.0),
             logistic_alone=self.logistic and not used.any() and 0 < value < 1,
         )
+        return found, spread, loading, influence
 
     def _verdict(self, arm: Arm, weights: ArmWeights | None, population: Floats) -> Verdict:
         label = arm.label(self.exposure)
@@ -178,15 +176,17 @@ class Estimator:
         return values - fit.predict(self._degree_columns)
 
     @cached_property
-    def _absorbed(self) -> Floats:
+    def _absorbed(self) -> Floats | float:
         """What columns that describe whole groups took from each group's mean residual.
 
         With h a group's leverage, that mean is short by a factor of sqrt(1 - h). The rule of
         variance already allows for the columns of treatment.
         """
-        regression, codes = self.outcome.regression, self.exposure.setting.reach.codes
-        if regression is None or not isinstance(self.outcome, LinearOutcome):
-            return np.zeros(codes.max() + 1)
+        if (groups := self.exposure.setting.groups) is None or not isinstance(
+            self.outcome, LinearOutcome
+        ):
+            return 0.0
+        regression, codes = self.outcome.regression, groups.codes
         mass = regression.weights * regression.glm.slope(regression.fitted)
         fixed, totals = self.outcome.fixed, np.bincount(codes, mass)
         sums = np.column_stack([np.bincount(codes, mass * values) for values in fixed.T])
@@ -194,7 +194,7 @@ class Estimator:
         whole = ratio(((sums @ invert(gram, independent_columns(gram))) * sums).sum(axis=1), totals)
         leverage = np.clip(whole - totals / totals.sum(), 0, MOST_LEVERAGE)
         means = ratio(*(np.bincount(codes, regression.weights * v) for v in (self.residual, 1)))
-        return means * ((1 - leverage) ** -0.5 - 1)
+        return (means * ((1 - leverage) ** -0.5 - 1))[codes]
 
     @cached_property
     def _degree_columns(self) -> Floats:

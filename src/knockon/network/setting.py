@@ -95,8 +95,8 @@ class Setting:
     @cached_property
     def reach(self) -> Ties:
         """Ones for every unit within the radius."""
-        if self.groups is not None:
-            return self.groups
+        if self.groups is not None or (self.network.places and not self.network.weighted):
+            return self.network.adjacency
         return pattern(self.rings[0] if len(self.rings) == 1 else compact(sum(self.rings)))
 
     @cached_property

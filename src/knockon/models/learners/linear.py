@@ -10,6 +10,7 @@ from knockon.errors import FitError
 from knockon.models.glm import FIRM_PENALTY, Glm, fit_glm, suits_logistic, with_intercept
 from knockon.models.learners.base import FittedModel, Learner, Role, Task
 from knockon.models.learners.smoothers import not_a_smoother
+from knockon.models.regression import restored
 
 _SMALL_CELLS = 1_000_000
 _ROWS_PER_COEFFICIENT = 10
@@ -70,7 +71,10 @@ class LinearFit(FittedModel):
             slopes = slopes * self.glm.slope(mean)
         elif not self.glm.logistic:
             slopes = slopes / (mean * (1 - mean))
-        residual = self.task.target[self.trained] - self.glm.mean(index[self.trained])
+        fitted, weights = self.glm.mean(index[self.trained]), self.task.weights[self.trained]
+        residual = self.task.target[self.trained] - fitted
+        if self.crowded:
+            residual = restored(residual, self.task.rows(self.trained), self.glm, weights, fitted)
         return self._sensitivity(slopes, rows) * residual[:, None]
 
     @property

@@ -37,7 +37,7 @@ class Prediction:
 @dataclass(frozen=True, eq=False)
 class LinearPrediction(Prediction):
     fixed: Floats  # the design's fixed columns
-    slope: Floats  # of the mean, in the linear index
+    slope: Floats | float  # of the mean, in the linear index
     varying: Floats  # of the mean, in each of the other coefficients: one to a row
 
     def gradient(self, weights: Floats) -> Floats:
@@ -111,10 +111,7 @@ class LinearOutcome:
     @property
     def observed(self) -> Prediction:
         fitted, design = self.regression.fitted, self.regression.design.values
-        slope = self.regression.glm.slope(fitted)
-        return LinearPrediction(
-            fitted, self.fixed, slope, design[:, self.fixed.shape[1] :].T * slope
-        )
+        return LinearPrediction(fitted, design, self.regression.glm.slope(fitted), design.T[:0])
 
     def coefficients(self) -> dict[str, float]:
         return self.regression.coefficients(self.terms.scaling)
@@ -138,13 +135,17 @@ class LinearOutcome:
                 varying = self.terms.varying(rows.units, owns, rows.treated).values
                 mean = glm.mean(base[rows.units] + varying @ glm.coefficients[width:])
                 slope = glm.slope(mean)
-                results.append(
-                    [*map(rows.average, (mean, slope)), *rows.average(varying.T * slope)]
-                )
+                slopes = [rows.average(slope)] if glm.logistic else []
+                results.append([rows.average(mean), *slopes, *rows.average(varying.T * slope)])
             return np.array(results)
 
         arms = np.concatenate(map_scenarios(average, self.exposure, policy, 1e-13), axis=2)
-        untreated, treated = (LinearPrediction(arm[0], self.fixed, arm[1], arm[2:]) for arm in arms)
+        untreated, treated = (
+            LinearPrediction(
+                arm[0], self.fixed, arm[1] if glm.logistic else 1.0, arm[1 + glm.logistic :]
+            )
+            for arm in arms
+        )
         return untreated, treated
 
 

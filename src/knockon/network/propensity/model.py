@@ -34,7 +34,7 @@ from knockon.network.propensity.probabilities import (
 )
 from knockon.network.terms.default import INTERCEPT, Terms, learner_columns, side_by_side
 
-_STRUCTURE_COLUMNS = 4  # of the default terms: the intercept, and three of degree
+_STRUCTURE = (INTERCEPT, "degree", "log1p(degree)", "degree == 0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,7 +227,7 @@ def learnt_columns(terms: Terms, learner: Learner, learning: Learning, target: F
     fit = learning.fit(learner, Role.ARM, features, categorical, target, np.ones(len(setting)))
     log_odds = logit(np.clip(fit.predictions, 1e-3, 1 - 1e-3))
     expected = setting.ties @ expit(log_odds)
-    columns = dict(list(terms.fixed.columns().items())[:_STRUCTURE_COLUMNS])
+    columns = {name: v for name, v in terms.fixed.columns().items() if name in _STRUCTURE}
     columns |= {
         learner.name: log_odds,
         f"neighbour_sum({learner.name})": expected,

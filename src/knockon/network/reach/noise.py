@@ -10,7 +10,7 @@ from knockon.inference.variance import sum_of_squares
 from knockon.models.regression import Regression
 from knockon.network.setting import Setting, Stream
 
-_CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 200_000, 16, 400
+_FEWEST_DRAWS, _DRAWS_TIMES_ROOT = 8, 4000  # a larger sample's draws vary less
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Noise:
     def _mixed(self) -> tuple[Floats, float]:
         """The residuals, and the field's variance before it was smoothed."""
         setting, residual = self.setting, self.regression.residual[:, None]
-        count = np.clip(_CELLS // len(setting), _FEWEST_DRAWS, _MOST_DRAWS)
+        count = max(int(_DRAWS_TIMES_ROOT / np.sqrt(len(setting))), _FEWEST_DRAWS)
         generator = setting.generator(Stream.NOISE)
         alone, field = (generator.choice([-1.0, 1.0], (len(setting), count)) for _ in range(2))
         for _ in range(2):

@@ -111,7 +111,7 @@ def rounded(values: Floats) -> Floats:
 def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
     """Degree comes in because it confounds, and so that shifting a covariate changes nothing."""
     degrees = {f"degree{_suffix(r)}": sizes for r, sizes in enumerate(setting.ring_sizes.T)}
-    if setting.by_saturation is not None:
+    if setting.by_saturation or (setting.groups and not np.ptp(setting.groups.sizes)):
         degrees = {}
     elif setting.network.weighted or setting.network.directed:
         degrees["ties"] = np.diff(setting.ties.indptr).astype(float)

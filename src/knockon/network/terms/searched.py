@@ -1,6 +1,6 @@
 """The default columns, with the curves, products and cluster effects that the data call for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -31,6 +31,7 @@ class SearchedTerms:
     places: Features | None = None  # for the effects of clusters
     summary: str = ""
     spare: str = _SUMS  # how the names begin of the columns that a small network does without
+    built: dict[tuple[str, ...], Features] = field(default_factory=dict)  # both models share these
 
     @property
     def covariates(self) -> Covariates:
@@ -38,11 +39,16 @@ class SearchedTerms:
 
     @cached_property
     def fixed(self) -> Features:
-        """A term that describes a unit may matter in its neighbours too."""
         usual = _thinned(self.plain, self.spare).fixed
-        if not self.found.products and self.places is None:
-            return usual
-        setting, found = self.plain.exposure.setting, self.found.features(self._columns.values)
+        if usual.names not in self.built:
+            self.built[usual.names] = self._with_found(usual) if self.found.products else usual
+        columns = self.built[usual.names]
+        return columns if self.places is None else side_by_side(columns, self.places)
+
+    def _with_found(self, usual: Features) -> Features:
+        """A term that describes a unit may matter in its neighbours too."""
+        setting = self.plain.exposure.setting
+        found = self.found.features(_split_columns(self.plain)[0].values)
         own = [
             place
             for place, product in enumerate(self.found.products)
@@ -52,7 +58,7 @@ class SearchedTerms:
             return side_by_side(usual, found)
         means = ratio(setting.rings[0] @ found.values[:, own], setting.ring_sizes[:, [0]])
         nearby = Features(tuple(f"neighbour_mean({found.names[place]})" for place in own), means)
-        return side_by_side(usual, found, nearby, *filter(None, [self.places]))
+        return side_by_side(usual, found, nearby)
 
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
         usual = self.plain.varying(units, own, treated)
@@ -73,18 +79,14 @@ class SearchedTerms:
         return side_by_side(usual, Features(labels, evaluate(products, np.array(values).T)))
 
     def at(self, frame: pd.DataFrame) -> "SearchedTerms":
-        return replace(self, plain=self.plain.at(frame))
+        return replace(self, plain=self.plain.at(frame), built={})
 
     def scaling(self, name: str) -> tuple[float, float]:
         return self.plain.scaling(name)
 
     @cached_property
     def _indexed(self) -> Features:
-        return self.found.index.named(self._columns)
-
-    @cached_property
-    def _columns(self) -> Features:
-        return _split_columns(self.plain)[0]
+        return self.found.index.named(_split_columns(self.plain)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +98,7 @@ class TermSearch:
     of_outcome: list[Product]
     of_treatment: list[Product]
     names: tuple[str, ...]
+    built: dict[tuple[str, ...], Features] = field(default_factory=dict)
 
     @classmethod
     def run(cls, given: DefaultTerms, *, assigned: bool) -> "TermSearch":
@@ -136,13 +139,15 @@ class TermSearch:
 
     def for_treatment(self) -> SearchedTerms:
         summary = f"; auto found {describe_terms(self.of_treatment, self.names)}"
-        return SearchedTerms(self.given, self.found, summary=summary, spare=_SURROUNDINGS)
+        return SearchedTerms(
+            self.given, self.found, summary=summary, spare=_SURROUNDINGS, built=self.built
+        )
 
     def for_outcome(self) -> SearchedTerms:
         width = len(self.found.names)
         shifting = tuple(product for product in self.of_outcome if product[-1].column >= width)
         summary = f"; auto found {describe_terms(self.of_outcome, self.names)}"
-        terms = SearchedTerms(self.given, self.found, shifting, summary=summary)
+        terms = SearchedTerms(self.given, self.found, shifting, summary=summary, built=self.built)
         if (places := _cluster_effects(terms)) is None:
             return terms
         return replace(terms, places=places, summary=f"{summary}; compares within clusters")
