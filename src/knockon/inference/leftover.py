@@ -3,6 +3,7 @@
 Such a term biases the estimate by its slope in the residuals times its imbalance under the weights.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,15 +52,17 @@ class Leftover:
             names, columns, (first[new], second[new]), explained[:, new], squares[:, new], rows
         )
 
-    def verdicts(self, residual: Floats, loadings: Floats, errors: Floats) -> list[Verdict]:
-        """For estimates with a column each of coefficients on the residuals, which sum to zero."""
+    def verdicts(
+        self, residual: Floats, loadings: Iterable[Floats], errors: Floats
+    ) -> list[Verdict]:
+        """For estimates with a vector each of coefficients on the residuals, which sum to zero."""
         sums, noise = self._sums(residual)
         evident = np.abs(sums) > _EVIDENT * noise
         if not evident.any():
             return [Verdict()] * len(errors)
         slopes = evident * ratio(sums, self.sampled.mean(axis=0) * np.count_nonzero(residual))
         verdicts = []
-        for loading, error in zip(loadings.T, errors, strict=True):
+        for loading, error in zip(loadings, errors, strict=True):
             imbalance, noise = self._sums(loading)
             bias = np.abs(slopes * imbalance) * (np.abs(imbalance) > _EVIDENT * noise)
             verdicts.append(self._blame(int(bias.argmax())) if bias.max() > error else Verdict())

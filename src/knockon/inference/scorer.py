@@ -81,9 +81,9 @@ class Scorer(ABC):
         if rows is not self.population or self.sample.chance is not None:
             return [Verdict()] * len(estimates)
         target, loadings = self.weights_on(rows), loadings.reshape(len(fitted), -1)
-        loadings = loadings - np.outer(target / target.sum(), loadings.sum(axis=0))
+        centred = (each - target * (each.sum() / target.sum()) for each in loadings.T)
         residual = np.nan_to_num(self.sample.outcome - fitted)
-        return self.support.leftover.verdicts(residual, loadings, estimates.std_errors)
+        return self.support.leftover.verdicts(residual, centred, estimates.std_errors)
 
     def allowing_for_tails(
         self, estimates: Estimates, loadings: Floats, chances: Floats | None = None

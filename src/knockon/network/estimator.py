@@ -201,7 +201,8 @@ class Estimator:
         setting = self.exposure.setting
         degree = setting.ring_sizes[:, 0]
         nearby = ratio(setting.rings[0] @ degree, degree)
-        return with_intercept(np.transpose([degree, np.log1p(degree), nearby, np.log1p(nearby)]))
+        columns = [each for v in (degree, nearby) if np.ptp(v) for each in (v, np.log1p(v))]
+        return with_intercept(np.reshape(columns, (-1, len(degree))).T)
 
     @cached_property
     def _noise(self) -> Floats:
