@@ -21,6 +21,7 @@ from knockon.network.setting import Setting
 from knockon.network.terms.default import Terms, learner_columns, rounded, side_by_side
 
 _ROWS_PER_COLUMN = 10
+_LARGE = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +38,13 @@ class Prediction:
 @dataclass(frozen=True, eq=False)
 class LinearPrediction(Prediction):
     fixed: Floats  # the design's fixed columns
-    slope: Floats | float  # of the mean, in the linear index
+    slope: Floats  # of the mean, in the linear index
     varying: Floats  # of the mean, in each of the other coefficients: one to a row
 
     def gradient(self, weights: Floats) -> Floats:
-        return np.concatenate([(weights * self.slope) @ self.fixed, self.varying @ weights])
+        return np.append(
+            (weights * self.slope) @ self.fixed, [row @ weights for row in self.varying]
+        )
 
 
 class Outcome(Protocol):
@@ -127,24 +130,25 @@ class LinearOutcome:
     def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
         glm, width = self.regression.glm, self.fixed.shape[1]
         base = self.fixed @ glm.coefficients[:width]
+        means = np.empty((2, len(base)))
+        # Derivatives enter only standard errors, for which a large network can spare the digits.
+        kind = np.float32 if len(base) > _LARGE else np.float64
+        slopes = np.empty((2, 1 + len(glm.coefficients) - width, len(base)), dtype=kind)
 
-        def average(rows: Scenarios) -> Floats:
-            results = []
-            for own in (0.0, 1.0):
-                owns = np.full(len(rows.units), own)
+        def average(rows: Scenarios) -> None:
+            units = slice(rows.units[0], rows.units[-1] + 1)
+            for own in (0, 1):
+                owns = np.full(len(rows.units), float(own))
                 varying = self.terms.varying(rows.units, owns, rows.treated).values
                 mean = glm.mean(base[rows.units] + varying @ glm.coefficients[width:])
                 slope = glm.slope(mean)
-                slopes = [rows.average(slope)] if glm.logistic else []
-                results.append([rows.average(mean), *slopes, *rows.average(varying.T * slope)])
-            return np.array(results)
+                means[own, units], slopes[own, 0, units] = rows.average(mean), rows.average(slope)
+                slopes[own, 1:, units] = rows.average(varying.T * slope)
 
-        arms = np.concatenate(map_scenarios(average, self.exposure, policy, 1e-13), axis=2)
+        map_scenarios(average, self.exposure, policy, 1e-13)
         untreated, treated = (
-            LinearPrediction(
-                arm[0], self.fixed, arm[1] if glm.logistic else 1.0, arm[1 + glm.logistic :]
-            )
-            for arm in arms
+            LinearPrediction(mean, self.fixed, slope[0], slope[1:])
+            for mean, slope in zip(means, slopes, strict=True)
         )
         return untreated, treated
 
