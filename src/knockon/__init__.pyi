@@ -51,15 +51,19 @@ from .models.saturation import TwoStage as TwoStage
 from .models.trees.estimator import RegressionForest as RegressionForest
 from .network.api import aaipw as aaipw, auto_g as auto_g
 from .network.exposure import Threshold as Threshold
+from .network.missing import MissingTies as MissingTies, missing_ties as missing_ties
 from .network.reach.api import reach as reach
 from .network.reach.result import ReachEffects as ReachEffects
 from .network.result import NetworkEffects as NetworkEffects
 from .panel.api import did as did
 from .panel.result import DidEffects as DidEffects
 from .reporting import report as report
+from .reporting.comparison import Comparison as Comparison, compare as compare
 from .results.balance import Balance as Balance, balance as balance
 from .results.base import Result as Result
 from .results.effects import Differences as Differences, Effects as Effects
+from .results.outcomes import SeveralOutcomes as SeveralOutcomes
+from .results.randomization import RandomizationTest as RandomizationTest
 from .results.sensitivity import Sensitivity as Sensitivity, sensitivity as sensitivity
 from .results.weighted import WeightedEffects as WeightedEffects
 from .simulation.graphs import preferential_attachment as preferential_attachment

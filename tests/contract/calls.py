@@ -11,7 +11,7 @@ import knockon as ko
 from tests.contract.cases import CASES, INCOME, MAP, TIES, UNITS, reference
 
 # These take knockon's own objects, so users do not call them.
-INNER = {"probabilities", "sampler", "clusters", "by_cluster", "as_run", "on"}
+INNER = {"probabilities", "sampler", "clusters", "by_cluster", "as_run", "lots", "on"}
 # scikit-learn's contract has the constructor check nothing, and its own code check X and y.
 NOT_CALLED = (ko.Result, ko.Network, ko.Simulation, ko.RegressionForest)
 ONE_ROW = UNITS[:1]
@@ -35,6 +35,8 @@ def owner(kind):
         "CausalForest": lambda: reference("causal_forest"),
         "ClusterDesign": lambda: reference("causal_clustering"),
         "SaturationDesign": lambda: reference("saturation_design"),
+        "Comparison": lambda: ko.compare(reference("aipw linear")),
+        "Sensitivity": lambda: ko.sensitivity(reference("aaipw")),
         "Impact": lambda: reference("causal_impact"),
         "NetworkEffects": lambda: reference("aaipw"),
         "Effects": lambda: reference("aaipw"),
@@ -54,6 +56,9 @@ def fit_simulation(simulation):
 
 ARGUMENTS = {
     "balance": lambda: {"fits": reference("aipw linear")},
+    "compare": lambda: {"fits": reference("aipw linear")},
+    "missing_ties": lambda: {"fit": reference("aaipw"), "share": 0.2},
+    "Comparison.write": lambda: {"path": "table.tex"},
     "sensitivity": lambda: {"fit": reference("aipw linear")},
     "report": lambda: {"results": reference("aipw linear"), "path": "page.html"},
     "read_table": lambda: saved("units.csv", partial(ko.write_table, UNITS)),

@@ -1,6 +1,7 @@
 """A wrong name or type in any argument of any function or command is one clear error."""
 
 import inspect
+import json
 import shlex
 from functools import partial
 
@@ -10,13 +11,19 @@ import typer
 import knockon as ko
 from knockon.cli.app import app
 from tests.contract.calls import call, good_call, public_calls
-from tests.contract.cases import INCOME, OUTCOME, PANEL, SERIES, TIES, UNITS
+from tests.contract.cases import INCOME, OUTCOME, PANEL, SERIES, TIES, UNITS, reference
 
 NAME = "no such name"
 WRONG_TYPES = [object(), 1j, b"id", [[NAME]], {NAME: object()}]
 # Any text will do for these. A design meets its table, and so its columns, only in an estimator.
 FREE_TEXT = {
-    *("report title", "balance labels", "ClusterDesign.score name", "CausalForest.save path"),
+    *(
+        "report title",
+        "balance labels",
+        "compare labels",
+        "ClusterDesign.score name",
+        "CausalForest.save path",
+    ),
     *("Network.from_edges nodes", "Bernoulli probability", "CompleteRandomization strata"),
     *("ClusterRandomization cluster", "ClusterRandomization strata", "CustomDesign cluster"),
     *("TwoStage group", "TwoStage saturation", "TwoStage strata", "Conley x", "Conley y"),
@@ -87,6 +94,7 @@ COMMANDS = {
     "analyze": "units.csv outcomes.csv --edges ties.csv --unit id --outcome later --draws 99 "
     "--treatment village_treated --cluster village",
     "impact": f"series.csv --outcome '{OUTCOME}' --time day --start 60 --draws 400",
+    "compare": "saved.json",
     "simulate": "made --edges ties.csv --overwrite",
 }
 
@@ -98,6 +106,9 @@ def folder(tmp_path_factory):
     tables = {"units": UNITS, "ties": TIES, "panel": PANEL, "series": SERIES, "outcomes": outcomes}
     for name, table in tables.items():
         ko.write_table(table, place / f"{name}.csv")
+    saved = {"format_version": 1, "title": "", "facts": {}}
+    saved["table"] = reference("aipw").tidy().to_dict("records")
+    (place / "saved.json").write_text(json.dumps(saved))
     return place
 
 

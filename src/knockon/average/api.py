@@ -1,6 +1,6 @@
 """AIPW, its two halves, partialling out and matching."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from knockon.average.matching.scorer import MOST_NEIGHBOURS, MatchingScorer
@@ -16,13 +16,15 @@ from knockon.inference.rules import variance_rule
 from knockon.models.choice import Model, parse_models
 from knockon.models.learners.linear import Linear
 from knockon.results.calls import picked, recorded, takes_arguments_of
+from knockon.results.outcomes import for_each_outcome
 
 
 @recorded
+@for_each_outcome
 def aipw(
     data: Table,
     *,
-    outcome: str,
+    outcome: str | Sequence[str],
     treatment: str,
     covariates: str | Iterable[str],
     estimand: str = "ate",
@@ -41,6 +43,7 @@ def aipw(
     drop_unknown: bool = False,
     weights: str | None = None,
     subset: Subset | None = None,
+    negative_controls: str | Iterable[str] | None = None,
     by: str | None = None,
     treated: object = None,
     trees: int | None = None,
@@ -52,8 +55,8 @@ def aipw(
 
     Args:
         data: A table with one row for each unit.
-        outcome: The outcome's column. Missing values are taken to be missing at random, given
-            the arm and the covariates.
+        outcome: The outcome's column, or a list of them. Missing values are taken to be missing at
+            random, given the arm and the covariates.
         treatment: The treatment's column.
         covariates: The columns to adjust for, measured before treatment.
         estimand: "ate", "att", "atc" or "overlap".
@@ -73,6 +76,7 @@ def aipw(
         drop_unknown: Leave out ties to ids that are not in the table.
         weights: A column of observation weights.
         subset: The rows to average over. Models still learn from every row.
+        negative_controls: Outcomes that treatment cannot have changed, to report as a check.
         by: A column of subgroups, each of which gets a row after that of everyone.
         treated: The value of the treatment that means treated, if that is not obvious.
         trees: The size of each forest: by default 500, falling to 100 for large tables.
@@ -92,6 +96,7 @@ def aipw(
 
 
 @recorded
+@for_each_outcome
 @takes_arguments_of(aipw)
 def ipw(given: dict[str, Any]) -> ModelledEffects:
     """The average effect by inverse probability weighting alone. It takes what `aipw` does.
@@ -107,6 +112,7 @@ def ipw(given: dict[str, Any]) -> ModelledEffects:
 
 
 @recorded
+@for_each_outcome
 @takes_arguments_of(aipw)
 def regression_adjustment(given: dict[str, Any]) -> ModelledEffects:
     """The average effect from outcome models alone. It takes what `aipw` does.
@@ -122,6 +128,7 @@ def regression_adjustment(given: dict[str, Any]) -> ModelledEffects:
 
 
 @recorded
+@for_each_outcome
 @takes_arguments_of(aipw)
 def partial_linear(given: dict[str, Any]) -> ModelledEffects:
     """The effect of a yes/no or continuous treatment, with the covariates partialled out.

@@ -89,6 +89,14 @@ class Method:
             return effect
         return effect.over(self._contrast(nuisances, repeat, weights, Role.UPTAKE))
 
+    def arm_mean(self, nuisances: Nuisances, repeat: int, weights: Floats, arm: int) -> Functional:
+        """The effect, were the other arm's outcomes all zero."""
+        found, sign = (
+            self._contrast(nuisances, repeat, weights, Role.OUTCOME, only=arm),
+            2 * arm - 1,
+        )
+        return Functional(sign * found.value, sign * found.influence, sign * found.on_outcome, ())
+
     def propensity(self, nuisances: Nuisances, repeat: int) -> Floats:
         """Estimated propensities are clipped. Those of a design are facts, and are left alone."""
         compared, chance = nuisances.compared, nuisances.propensity(repeat)
@@ -96,7 +104,12 @@ class Method:
         return np.clip(chance, *limits) if compared.chance is None else chance
 
     def _contrast(
-        self, nuisances: Nuisances, repeat: int, weights: Floats, role: Role
+        self,
+        nuisances: Nuisances,
+        repeat: int,
+        weights: Floats,
+        role: Role,
+        only: int | None = None,
     ) -> Functional:
         """The effect of the arm on the outcome, or on the treatment."""
         values = nuisances.sample.outcome if role is Role.OUTCOME else nuisances.sample.treatment
@@ -104,6 +117,9 @@ class Method:
         # The model of an arm that is itself the target cancels out.
         idle = {"att": 1, "atc": 0}.get(self.estimand) if complete else None
         arms = [] if self.name == IPW else [arm for arm in (0, 1) if arm != idle]
+        if only is not None:
+            values = values * (nuisances.compared.treatment == only)
+            arms = [arm for arm in arms if arm == only]
         means = {arm: nuisances.fit(role, repeat, arm) for arm in arms}
         m0, m1 = (means[arm].predictions if arm in means else 0.0 for arm in (0, 1))
         propensity = None if self.name == REGRESSION else self.propensity(nuisances, repeat)

@@ -11,9 +11,9 @@ from knockon.arrays import Floats
 from knockon.data import columns
 from knockon.data.covariates import Covariates
 from knockon.data.sample import Sample
-from knockon.errors import OptionError, suggestion
+from knockon.errors import OptionError
 from knockon.inference.support import require_enough
-from knockon.models.choice import Model, covariates_read
+from knockon.models.choice import Model, covariates_read, without_covariate
 from knockon.models.crossfit import CrossFit
 from knockon.models.discovery import discover
 from knockon.models.folds import Folds, require_folds
@@ -80,17 +80,8 @@ class Nuisances:
 
     def without(self, name: str) -> "Nuisances":
         """The same folds, with models that do not read this covariate."""
-        models = self.outcome_model, self.treatment_model
-        if any(model.formula is not None for model in models):
-            raise OptionError("`benchmark` cannot drop a column from a formula. Use lists of them.")
-        if name not in (known := self.covariates.names):
-            raise OptionError(f"benchmark {name!r} is not a covariate. {suggestion(name, known)}")
-        outcome, treatment = (
-            replace(
-                model, columns=tuple(c for c in model.reads(self.sample) if c != name)
-            ).simplified(self.sample)
-            for model in models
-        )
+        models = without_covariate((self.outcome_model, self.treatment_model), self.sample, name)
+        outcome, treatment = (model.simplified(self.sample) for model in models)
         found = discover(
             self.sample, self.compared, (outcome, treatment), self.folds[0].order, self.n_jobs
         )

@@ -1,6 +1,6 @@
 """AIPW and its relatives over any units, averaged over the draws of folds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -91,14 +91,26 @@ class AverageScorer(Scorer):
         each = self._each_repeat(self.weights_on(rows))
         return np.mean([found.outcome_weights() for found in each], axis=0)
 
-    def bias_bound(self, level: float, without: str | None = None) -> BiasBound:
+    def sides(self, rows: Ints, term: int) -> Estimates:
+        nuisances, weights, repeats = self.nuisances, self.weights_on(rows), []
+        if self.method.name == PARTIAL or nuisances.instrumented or self.sample.panel is not None:
+            return super().sides(rows, term)
+        for repeat in range(len(nuisances.folds)):
+            arms = [self.method.arm_mean(nuisances, repeat, weights, arm) for arm in (0, 1)]
+            signed = self._loading(self.method.estimate(nuisances, repeat, weights), weights)
+            repeats.append(self.arm_means([(each.value, each.influence) for each in arms], signed))
+        return Estimates.averaged(repeats)
+
+    def bias_bounds(
+        self, terms: Sequence[int], level: float, without: str | None = None
+    ) -> list[BiasBound]:
         if self.method.name not in (AIPW, PARTIAL):
-            return super().bias_bound(level)
+            return super().bias_bounds(terms, level)
         if self.nuisances.instrumented or self.method.estimand == "overlap":
             raise OptionError("No bound is known here for an instrument, or the overlap estimand.")
         nuisances = self.nuisances if without is None else self.nuisances.without(without)
         weights = self.weights_on(self.population)
-        return measure_bias_bound(nuisances, self.method, weights, self.rule, level)
+        return [measure_bias_bound(nuisances, self.method, weights, self.rule, level)]
 
     def _each_repeat(self, weights: Floats) -> Iterator[Functional]:
         repeats = range(len(self.nuisances.folds))

@@ -59,7 +59,7 @@ class AnalyzeCommand(FitsEffect, Ties):
         settings = self.roles | self.given(own)
         settings["unit"] = key if self.unit or self.edges else None
         network = self.read_ties(self.edges)
-        fit = ko.cluster_effect(self.categorised(table), network=network, **settings)
+        fit = self.call(ko.cluster_effect, self.categorised(table), network=network, **settings)
         self.emit(*self.results(fit))
 
     @property

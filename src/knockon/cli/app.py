@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from knockon.cli.analyze import AnalyzeCommand
+from knockon.cli.compare import CompareCommand
 from knockon.cli.design import DesignCommand
 from knockon.cli.effect import EffectCommand
 from knockon.cli.forest import ForestCommand
@@ -72,6 +73,7 @@ for _command in (
     SaturationCommand,
     AnalyzeCommand,
     ImpactCommand,
+    CompareCommand,
     SimulateCommand,
 ):
     _name = _command.__name__.removesuffix("Command").lower()

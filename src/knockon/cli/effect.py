@@ -34,9 +34,6 @@ class EffectCommand(FitsEffect, Averages, Models):
     normalize: Annotated[bool, Option(help="Scale each arm's weights to sum to one.")] = True
     neighbours: Annotated[int, Option(help="Matches for each unit.")] = 1
     instrument: Annotated[Text, Option(help="A yes/no column that moves the treatment.")] = None
-    sensitivity: Annotated[
-        bool, Option("--sensitivity", help="Also bound the effect of unmeasured confounding.")
-    ] = False
     outcome_weights: Annotated[
         Path | None, Option(help="Write the table, with each row's outcome weight, to this file.")
     ] = None
@@ -57,7 +54,7 @@ class EffectCommand(FitsEffect, Averages, Models):
             raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")
         fit = self.call(function, table, **settings)
         self.unused(_UNUSED.get(method, ""), f"in {method}")
-        results = self.results(fit, *([ko.sensitivity(fit)] if self.sensitivity else []))
+        results = self.results(fit)
         if self.outcome_weights is not None:
             self.write(table.assign(outcome_weight=fit.outcome_weights), self.outcome_weights)
         self.emit(*results)

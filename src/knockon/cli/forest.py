@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FITTING = "outcome treatment covariates time cluster weights subset estimand by project test save"
+_FURTHER = "negative_controls means ratios lift sensitivity benchmark"
 
 
 class ForestCommand(FitsEffect, Averages, Designed):
@@ -74,7 +75,7 @@ class ForestCommand(FitsEffect, Averages, Designed):
         self.emit(*results)
 
     def _predict(self, saved: Path) -> None:
-        if self.given(f"{_FITTING} report design balance simultaneous by_effect conley"):
+        if self.given(f"{_FITTING} report design balance simultaneous by_effect conley {_FURTHER}"):
             raise OptionError("`load` only predicts. Give it the table, `unit` and `output`.")
         if self.output_format is OutputFormat.json:
             raise OptionError("`load` prints its effects as CSV, or writes them to `output`.")

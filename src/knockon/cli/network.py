@@ -7,7 +7,7 @@ from typer import Option
 
 import knockon as ko
 from knockon.cli.neighbours import Neighbours
-from knockon.cli.options import UNIT, Data, Models, Radius, Text
+from knockon.cli.options import UNIT, Data, Models, Radius, Text, each_outcome
 from knockon.cli.values import is_name, split
 from knockon.errors import OptionError, require_choice
 
@@ -44,9 +44,12 @@ class NetworkCommand(Neighbours, Models):
     ] = None
     bandwidth: Annotated[Text, Option(help="The variance's reach in steps, or leung.")] = None
     curve: Annotated[bool, Option("--curve", help="Add every policy from 0 to 1.")] = False
-    means: Annotated[
-        bool, Option("--means", help="Add the mean at each own treatment and policy.")
+    randomization_test: Annotated[
+        bool, Option("--randomization-test", help="Also test for no effect, and for no spillover.")
     ] = False
+    missing_ties: Annotated[
+        float | None, Option(help="Also correct for this share of ties missing.")
+    ] = None
 
     def run(self) -> None:
         self.check_outputs([self.data, self.edges], None)
@@ -66,7 +69,13 @@ class NetworkCommand(Neighbours, Models):
         else:
             fit = self.call(ko.aaipw, table, network, **settings, **self.given("estimator"))
         others = [fit.curve()] if self.curve else []
-        self.emit(*self.results(fit, *others, *([fit.means()] if self.means else [])))
+        for each in each_outcome(fit):
+            if self.randomization_test:
+                nulls = ["no spillover"] if self.spillover_from else ["no effect", "no spillover"]
+                others += [each.randomization_test(null, seed=self.seed) for null in nulls]
+            if self.missing_ties is not None:
+                others.append(ko.missing_ties(each, self.missing_ties))
+        self.emit(*self.results(fit, *others))
 
     def _variance(self) -> Any:
         from knockon.inference.hac import KERNELS

@@ -183,7 +183,7 @@ class Ties(Command):
 class FitsEffect(Reports):
     """A command that estimates an effect from a table of units."""
 
-    outcome: Annotated[str, Option(help="The outcome's column.")]
+    outcome: Annotated[str, Option(help="The outcome's column, or several with commas between.")]
     treatment: Annotated[str, Option(help="The treatment's column.")]
     covariates: Annotated[str, Option(help="Columns to adjust for, with commas; '' for none.")]
     categorical: Annotated[str, Option(help="Covariates whose numbers are category codes.")] = ""
@@ -211,6 +211,14 @@ class FitsEffect(Reports):
         bool, Option("--simultaneous", help="Make each table's intervals hold all at once.")
     ] = False
     balance: Annotated[bool, Option("--balance", help="Also show covariate balance.")] = False
+    negative_controls: Annotated[Text, Option(help="Outcomes that should show no effect.")] = None
+    means: Annotated[bool, Option("--means", help="Also show each arm's mean.")] = False
+    ratios: Annotated[bool, Option("--ratios", help="Also show effects as ratios.")] = False
+    lift: Annotated[bool, Option("--lift", help="Also show effects in percent.")] = False
+    sensitivity: Annotated[
+        bool, Option("--sensitivity", help="Also bound the effect of unmeasured confounding.")
+    ] = False
+    benchmark: Annotated[Text, Option(help="Covariates to measure such a confounder by.")] = None
 
     def __post_init__(self) -> None:
         if self.by is None and self.given("bins differences"):
@@ -225,7 +233,7 @@ class FitsEffect(Reports):
 
     @property
     def roles(self) -> dict[str, Any]:
-        names = "outcome treatment covariates treated unit cluster weights subset"
+        names = "outcome treatment covariates treated unit cluster weights subset negative_controls"
         roles = self.given(f"{names} level seed n_jobs")
         if self.conley is None:
             return roles
@@ -243,8 +251,17 @@ class FitsEffect(Reports):
     def measured(self) -> list[Text]:
         """The columns that these options name, ids aside."""
         lists = values.split(f"{self.covariates},{self.categorical},{self.by or ''}")
-        lists += self.given(COORDINATES).values()
+        lists += [
+            *self.given(COORDINATES).values(),
+            *values.split(f"{self.outcome},{self.negative_controls or ''}"),
+        ]
         return [self.outcome, self.treatment, self.weights, self.subset, *lists]
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **settings: Any) -> Any:
+        """Commas in `outcome` part several, unless they are in a column's name."""
+        if self.outcome not in arguments[0] and len(names := values.split(self.outcome)) > 1:
+            settings["outcome"] = names
+        return super().call(function, *arguments, **settings)
 
     def read_units(self, path: Path, *named: Text, others: bool = False) -> "pd.DataFrame":
         named = (*self.measured, *named)
@@ -266,10 +283,19 @@ class FitsEffect(Reports):
             for name in names:
                 groups = groups.by(name, bins=self.bins if name == names[-1] else None)
             results += [groups, groups.differences()] if self.differences else [groups]
+        results += [getattr(fit, name)() for name in self.given("means ratios lift")]
         results += [ko.balance(fit), *others] if self.balance else others
+        if self.sensitivity or self.benchmark:
+            results += [
+                ko.sensitivity(each, **self.given("benchmark")) for each in each_outcome(fit)
+            ]
         if self.simultaneous:
             results = [r.simultaneous() if isinstance(r, ko.Effects) else r for r in results]
         return results
+
+
+def each_outcome(fit: Any) -> list[Any]:
+    return list(fit.fits.values()) if isinstance(fit, ko.SeveralOutcomes) else [fit]
 
 
 class Designed(Command):

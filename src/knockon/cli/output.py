@@ -10,6 +10,8 @@ from typing import Any
 import knockon as ko
 from knockon.errors import printable
 
+FORMAT_VERSION = 1
+
 
 class OutputFormat(StrEnum):
     table = "table"
@@ -55,13 +57,16 @@ def tell(message: str) -> None:
 
 
 def _as_json(result: "ko.Result") -> dict[str, object]:
+    from knockon.results.wording import named_settings
+
     table = result.tidy().replace([float("inf"), -float("inf")], float("nan")).astype(object)
     return {
-        "format_version": 1,
+        "format_version": FORMAT_VERSION,
         "title": result.title,
         "finding": result.finding,
         "table": table.where(table.notna(), None).to_dict("records"),
         "facts": dict(result.facts),
+        "settings": named_settings(result),
         "notes": result.notes,
         "call": result.call.text,
         "seed": result.call.seed,

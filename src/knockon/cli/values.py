@@ -92,6 +92,7 @@ def _one_or_many(values: list[Any]) -> Any:
 
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["covariates", "controls", "compare", "periods", "project", "target"], split),
+    **dict.fromkeys(["negative_controls", "benchmark"], split),
     **dict.fromkeys(["outcome_model", "treatment_model"], _model),
     **dict.fromkeys(["policy", "baseline"], _policies),
     **dict.fromkeys(["folds", "bandwidth"], _count_or_text),

@@ -48,6 +48,7 @@ class Cleaning:
     empty: int = 0  # an end is missing, or the weight is zero
     unknown: int = 0  # an end is not in the table of units
     one_way: int = 0  # a matrix has other weights for a tie's two directions
+    lost_share: float = 0.0  # of the neighbours of the table's units, those that are not in it
 
     def __str__(self) -> str:
         phrases = {
@@ -419,7 +420,10 @@ class Network:
             )
         entries = ties.data[known], (rows[known], columns[known])
         adjacency = compact(sparse.csr_array(entries, shape=(len(ids), len(ids))))
-        return Network(ids, adjacency, self.directed, replace(self.cleaning, unknown=lost))
+        share = 1 - float(known.sum() / (rows >= 0).sum()) if lost else 0.0
+        return Network(
+            ids, adjacency, self.directed, replace(self.cleaning, unknown=lost, lost_share=share)
+        )
 
     def _among(self, ids: pd.Index, drop_unknown: bool) -> "Network":
         """A unit with no group or place is no isolate: nothing is known of its neighbours."""

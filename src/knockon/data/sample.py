@@ -18,6 +18,7 @@ from knockon.data.panel import Panel
 from knockon.data.places import Conley, Vicinity
 from knockon.data.roles import refuse_cluster_codes, refuse_groups_as_ties, require_separate_roles
 from knockon.errors import DataError, LimitError, OptionError, listing
+from knockon.reuse import once
 
 MAX_ROWS = 50_000_000
 # The arguments that every estimator hands to `from_table`, or to `from_panel`.
@@ -186,9 +187,10 @@ class Sample:
         """The user's network over exactly these units."""
         if self.ids is None:
             raise OptionError("A network needs `unit`, the column that holds each row's node id.")
-        network = as_network(ties)
+        network = once(lambda: as_network(ties), "network")
         refuse_groups_as_ties(self.frame, network.ends, self.unit_name, self.cluster_name)
-        return network.aligned(self.ids, drop_unknown=drop_unknown)
+        ids = self.ids
+        return once(lambda: network.aligned(ids, drop_unknown=drop_unknown), "aligned", len(ids))
 
     def within(self, network: Network) -> "Sample":
         """The members of a group affect one another, so each group is a cluster or lies in one."""

@@ -20,12 +20,13 @@ from knockon.experiment.analysis.known import (
     require_no_hidden_clusters,
 )
 from knockon.experiment.analysis.metric import read_denominator
-from knockon.experiment.analysis.permutation import MOST_DRAWS, spillover_p_value
+from knockon.experiment.analysis.permutation import spillover_p_value
 from knockon.experiment.analysis.scorer import ClusterScorer
 from knockon.experiment.planning import choice, inputs, relaxation, wording
 from knockon.experiment.planning.objective import Objective
 from knockon.experiment.result import ClusterDesign, ClusterEffects
 from knockon.experiment.walks import neighbour_shares
+from knockon.inference.randomization import MOST_DRAWS
 from knockon.inference.rules import variance_rule
 from knockon.inference.support import Support, Term, require_enough
 from knockon.results.calls import picked, recorded

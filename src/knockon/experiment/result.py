@@ -18,7 +18,7 @@ from knockon.experiment.planning import inputs, wording
 from knockon.experiment.planning.blocks import Blocks, stratify_clusters
 from knockon.experiment.planning.criterion import Candidate, Criterion, coarsen
 from knockon.experiment.planning.power import plan_rehearsal
-from knockon.models.assignment import Design, Draw
+from knockon.models.assignment import Design, Draw, Lots
 from knockon.results import plots
 from knockon.results.base import Result
 from knockon.results.tabulation import tabulate
@@ -233,6 +233,10 @@ class ClusterDesign(Result, Design):
     def probabilities(self, sample: Sample) -> Floats:
         design, labelled = as_run(sample, self.labels, self._chosen.labels, self._blocks().strata)
         return design.probabilities(labelled)
+
+    def lots(self, sample: Sample) -> Lots:
+        design, labelled = as_run(sample, self.labels, self._chosen.labels, self._blocks().strata)
+        return design.lots(labelled)
 
     def clusters(self, sample: Sample) -> Ints | None:
         design, labelled = as_run(sample, self.labels, self._chosen.labels, self._blocks().strata)

@@ -67,13 +67,25 @@ class ForestScorer(Scorer):
         coefficients[:, rows] = average.on_outcome, average.on_baseline, average.on_effect
         return coefficients[0] + self.model.weigh(*coefficients[1:])
 
+    def sides(self, rows: Ints, term: int) -> Estimates:
+        if not self.sample.binary_treatment or self.sample.panel is not None:
+            return super().sides(rows, term)
+        arms, (loading, *influences) = [], np.zeros((3, len(self.sample)))
+        loading[rows] = self.average(rows).on_outcome
+        for arm, influence in enumerate(influences):
+            found = self.average(rows, only=arm)
+            influence[rows] = (2 * arm - 1) * found.influence
+            arms.append(((2 * arm - 1) * found.estimate, influence))
+        return self.arm_means(arms, loading)
+
     def estimates(self, rows: Ints, average: Average) -> Estimates:
         rule = variance_rule(self.sample, rows)
         return Estimates.from_influence(
             average.estimate, average.influence, average.on_outcome, rule
         )
 
-    def average(self, rows: Ints, normalize: bool = True) -> Average:
+    def average(self, rows: Ints, normalize: bool = True, only: int | None = None) -> Average:
+        """With `only`, the other arm's outcomes are taken to be zero."""
         model, sample, estimand = self.model, self.sample, self.terms[0].estimand
         if not sample.binary_treatment:
             return self._average_slope(rows)
@@ -81,11 +93,11 @@ class ForestScorer(Scorer):
         if sample.chance is None:
             chance = chance.clip(*propensity_limits(self.clip, model.treatment_mean, estimand))
         scores = doubly_robust(
-            sample.outcome[rows],
+            sample.outcome[rows] * (only is None or sample.treatment[rows] == only),
             sample.treatment[rows],
             chance,
-            control_mean + model.fitted.effect[rows],
-            control_mean,
+            (control_mean + model.fitted.effect[rows]) * (only != 0),
+            control_mean * (only != 1),
             estimand=estimand,
             weights=sample.weights[rows],
             normalize=normalize,

@@ -12,7 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knockon.arrays import Floats
+from knockon.arrays import Flags, Floats
+from knockon.inference.estimates import Estimates
+from knockon.inference.intervals import t_quantile
+from knockon.inference.variance import dense
 
 
 @dataclass(frozen=True)
@@ -49,3 +52,24 @@ class BiasBound:
         squares = np.array([needed, sooner]) ** 2 / rho**2
         first, second = (np.sqrt(squares**2 + 4 * squares) - squares) / 2
         return float(first), float(second)
+
+
+def linear_bounds(
+    found: Estimates, loadings: Floats, residual: Floats, rows: Flags, level: float
+) -> list[BiasBound]:
+    """For estimates with a column each of coefficients on the outcomes, most of them in `rows`."""
+    count, bounds = rows.sum(), []
+    sigma2 = np.mean(residual[rows] ** 2)
+    for k, loading in enumerate(loadings.T):
+        nu2 = count * loading @ loading
+        relative = count * loading**2 / nu2 + rows * (residual**2 / sigma2 - 2) / count
+        influence = np.column_stack(
+            [dense(found.influence[:, [k]]), np.sqrt(sigma2 * nu2) * relative / 2]
+        )
+        spread = found.rule.products(influence)
+        scale = np.array([found.std_errors[k] / np.sqrt(spread[0, 0]), 1])
+        quantile = t_quantile(found.dof[k], level)
+        bounds.append(
+            BiasBound(found.values[k], sigma2, nu2, spread * np.outer(scale, scale), quantile)
+        )
+    return bounds

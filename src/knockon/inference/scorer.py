@@ -119,9 +119,37 @@ class Scorer(ABC):
         """What the method adjusts for beside a unit's own covariates."""
         return {}
 
-    def bias_bound(self, level: float, without: str | None = None) -> BiasBound:
-        """How far unmeasured confounding could move the estimate, or that `without` a covariate."""
-        raise OptionError("sensitivity takes the result of aipw, partial_linear or did.")
+    @property
+    def contrasts(self) -> list[int]:
+        """The terms that are one mean less another."""
+        return list(range(len(self.terms)))
+
+    @property
+    def sensitive(self) -> list[int]:
+        """The terms to bound under unmeasured confounding."""
+        return self.contrasts
+
+    def sides(self, rows: Ints, term: int) -> Estimates:
+        """The two means of a contrast: the one that is subtracted, and then the other."""
+        raise OptionError(
+            "This effect is no difference between two means of the outcome, so it has no means or "
+            "ratio. That is so for a dose, for partialling out, for compliers and for changes."
+        )
+
+    def arm_means(self, arms: Sequence[tuple[float, Floats]], loading: Floats) -> Estimates:
+        """From each arm's mean and influences, and the effect's coefficients on the outcomes."""
+        values, influences = zip(*arms, strict=True)
+        loadings = np.column_stack([np.maximum(sign * loading, 0) for sign in (-1, 1)])
+        found = Estimates.from_influence(values, np.column_stack(influences), loadings, self.rule)
+        return self.allowing_for_tails(found, loadings)
+
+    def bias_bounds(
+        self, terms: Sequence[int], level: float, without: str | None = None
+    ) -> list[BiasBound]:
+        """How far unmeasured confounding could move each term, or that `without` a covariate."""
+        raise OptionError(
+            "sensitivity takes the result of aipw, partial_linear, aaipw, did or event_study."
+        )
 
     def judged(self, rows: Ints | None = None) -> Iterator[Scored]:
         """The scores of the population or of a subgroup, under the shared rules of support."""

@@ -22,6 +22,30 @@ _IMPLAUSIBLE = 6  # standard deviations of the number treated
 _DRAWS_COMPARED = 200
 
 
+@dataclass(frozen=True, eq=False)
+class Lots:
+    """What was assigned whole, units or clusters, and how: permuted, by coins, or by `draw`."""
+
+    owners: Ints  # each unit's lot
+    treated: Floats
+    expected: Floats
+    strata: Ints | None = None  # within which the lots were permuted
+    draw: Callable[[int, np.random.Generator], Floats] | None = None  # a row for each assignment
+
+    @classmethod
+    def permuted(cls, owners: Ints, treated: Floats, strata: Ints) -> "Lots":
+        strata = np.unique(strata, return_inverse=True)[1]
+        return cls(owners, treated, _stratum_shares(treated, strata), strata)
+
+    def given(self, fixed: Flags) -> "Lots":
+        """The other lots, once these keep their treatment. A `draw` must already respect that."""
+        free, draw = np.flatnonzero(~fixed), self.draw
+        if self.strata is not None:
+            return self.permuted(free, self.treated[free], self.strata[free])
+        narrowed = draw and (lambda count, generator: draw(count, generator)[:, free])
+        return Lots(free, self.treated[free], self.expected[free], draw=narrowed)
+
+
 class Design(ABC):
     """A randomisation that can be run again. Pass one as `treatment_model`."""
 
@@ -31,6 +55,10 @@ class Design(ABC):
 
     def clusters(self, sample: Sample) -> Ints | None:
         """Codes of the groups that were assigned together, if there were any."""
+        return None
+
+    def lots(self, sample: Sample) -> Lots | None:
+        """The design in a form that can be redrawn in part, if it has one."""
         return None
 
     def applied_to(self, sample: Sample) -> Sample:
@@ -80,6 +108,9 @@ class Bernoulli(Design):
             )
         return chance
 
+    def lots(self, sample: Sample) -> Lots:
+        return Lots(np.arange(len(sample)), sample.treatment, self.probabilities(sample))
+
     def _stated(self, sample: Sample) -> Floats:
         if not isinstance(self.probability, str):
             return np.full(len(sample), float(self.probability))
@@ -113,6 +144,10 @@ class CompleteRandomization(Design):
 
     def probabilities(self, sample: Sample) -> Floats:
         return _stratum_shares(sample.treatment, strata_codes(sample, self.strata))
+
+    def lots(self, sample: Sample) -> Lots:
+        strata = strata_codes(sample, self.strata)
+        return Lots.permuted(np.arange(len(sample)), sample.treatment, strata)
 
     def sampler(self, sample: Sample) -> Draw:
         return shuffler(sample.treatment == 1, strata_codes(sample, self.strata))
@@ -155,6 +190,12 @@ class ClusterRandomization(Design):
             return lambda generator: (generator.random(len(treated)) < chance)[clusters]
         shuffle = shuffler(treated == 1, strata)
         return lambda generator: shuffle(generator)[clusters]
+
+    def lots(self, sample: Sample) -> Lots:
+        treated, strata = self.by_cluster(sample)
+        if self.probability is None:
+            return Lots.permuted(self.clusters(sample), treated, strata)
+        return Lots(self.clusters(sample), treated, np.full(len(treated), self.probability))
 
     def by_cluster(self, sample: Sample) -> tuple[Floats, Ints]:
         """Each cluster's treatment and stratum."""

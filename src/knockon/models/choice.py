@@ -126,3 +126,20 @@ def covariates_read(sample: Sample, models: Iterable[Model]) -> Covariates:
     """Every column that any of the models adjusts for."""
     names = as_names(name for model in models for name in model.reads(sample))
     return sample.covariates_named(names, as_amounts=False)
+
+
+def without_covariate(
+    models: tuple[Model, Model], sample: Sample, name: str
+) -> tuple[Model, Model]:
+    """For a benchmark of how much one covariate confounds."""
+    if any(model.formula is not None for model in models):
+        raise OptionError("`benchmark` cannot drop a column from a formula. Use lists of them.")
+    if name not in (known := covariates_read(sample, models).names):
+        raise OptionError(f"benchmark {name!r} is not a covariate. {suggestion(name, known)}")
+    first, second = (
+        model
+        if model.design
+        else replace(model, columns=tuple(c for c in model.reads(sample) if c != name))
+        for model in models
+    )
+    return first, second

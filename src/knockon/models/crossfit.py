@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from knockon.models.folds import Folds
 from knockon.models.learners.base import FittedModel, Learner, Role, Task
 from knockon.models.learners.smoothers import not_a_smoother, same_sum
 from knockon.parallel import algebra_threads, map_tasks, worker_count
+from knockon.reuse import once
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,16 @@ class CrossFit:
         keep: bool | None = None,
     ) -> "CrossFit":
         """Fit every fold. `keep` says whether to hold the fits; by default the learner decides."""
+        work = partial(cls._fit, learner, task, folds, stream, keep)
+        if task.role is not Role.ARM:
+            return work()
+        data = task.features, task.target, task.weights, folds.labels
+        return once(work, "treatment model", type(learner), learner.penalised, *stream, *data)
+
+    @classmethod
+    def _fit(
+        cls, learner: Learner, task: Task, folds: Folds, stream: Sequence[int], keep: bool | None
+    ) -> "CrossFit":
         seed = int(np.random.default_rng(stream).integers(1 << 31))
         folds = Folds.none(len(task.target)) if learner.better_in_sample(task) else folds
         plan = cls(learner, task, folds, seed, np.empty(0))

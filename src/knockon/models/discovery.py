@@ -19,6 +19,7 @@ from knockon.models.learners.forest import ForestLearner
 from knockon.models.search.found import Found, describe_terms, without
 from knockon.models.search.index import Index
 from knockon.models.search.rounds import ROWS_PER_SLOPE, find_terms, run_searches
+from knockon.reuse import once, once_when_called
 
 MOST_COLUMNS = 1_000  # past this, mostly levels of categories, a forest is far quicker
 _EVENTS_PER_SLOPE = 10
@@ -49,7 +50,11 @@ def discover(
     plain, arm = covariates.expand(), compared.treatment
     order = np.arange(len(sample)) if order is None else order
     rows, width = order[sample.weights[order] > 0], len(plain.names)
-    index = Index.fit(plain.values, arm, rows) if compared.chance is None else Index()
+    index = (
+        once(lambda: Index.fit(plain.values, arm, rows), "index", plain.values, arm)
+        if compared.chance is None
+        else Index()
+    )
     plain = index.named(plain)
     last = len(plain.names)
     answered, names = rows[sample.observed[rows]], (*plain.names, compared.treatment_name)
@@ -68,7 +73,13 @@ def discover(
         focus=[last],
     )
     others = [
-        partial(search, plain.values, each, rows, logistic=is_binary(each)) for each in targets
+        once_when_called(
+            partial(search, plain.values, each, rows, logistic=is_binary(each)),
+            "search",
+            plain.values,
+            each,
+        )
+        for each in targets
     ]
     of_outcome, *found = run_searches([for_outcome, *others], n_jobs)
     of_treatment = [product for products in found for product in products]

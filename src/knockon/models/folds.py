@@ -11,6 +11,7 @@ from knockon.data.columns import group_codes
 from knockon.data.sample import Sample
 from knockon.errors import DataError, OptionError, require_count
 from knockon.models.learners.base import Learner
+from knockon.reuse import once
 
 MOST_FOLDS = 1_000
 MOST_REPEATS = 1_000
@@ -46,7 +47,9 @@ class Folds:
         Random folds take whole clusters, or else connected patches of a network, or else units.
         Clusters and units are dealt so that the folds are alike in `arm` and in missing outcomes.
         """
-        order = sample.canonical_order(tie_breakers)
+        order = once(
+            lambda: sample.canonical_order(tie_breakers), "order", sample.treatment, *tie_breakers
+        )
         if isinstance(folds, str):
             return [cls(_given(sample, folds), order, ties)]
         if folds == 1:

@@ -1,6 +1,6 @@
 """Direct and spillover effects on a network: doubly robust, or from the outcome model alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -26,16 +26,18 @@ from knockon.network.policies import PolicyChoice, choose_policies
 from knockon.network.result import NetworkEffects
 from knockon.network.setting import Setting
 from knockon.results.calls import picked, recorded
+from knockon.results.outcomes import for_each_outcome
 
 TREES = 200
 
 
 @recorded
+@for_each_outcome
 def aaipw(
     data: Table,
     network: Any,
     *,
-    outcome: str,
+    outcome: str | Sequence[str],
     treatment: str,
     covariates: str | Iterable[str],
     unit: str | Iterable[str],
@@ -62,6 +64,7 @@ def aaipw(
     variance: NetworkHAC | Conley | Literal["network", "cluster", "independent"] | None = None,
     cluster: str | None = None,
     subset: Subset | None = None,
+    negative_controls: str | Iterable[str] | None = None,
     weights: str | None = None,
     average: Literal["units", "groups"] = "units",
     treated: object = None,
@@ -77,6 +80,7 @@ def aaipw(
         network: A `Network`, a networkx graph, a sparse matrix or a table of source and target.
             For groups and places, see `Network.from_groups` and `Network.from_points`.
         outcome, treatment, covariates, unit: Column names. `unit` holds the network's ids.
+            `outcome` may be a list, and `negative_controls` names outcomes that should not move.
         policy: The chance of treatment to evaluate: a number, a column, or a list of those. By
             default the observed share, 1 under a cluster design, or the highest saturation.
         baseline: What to compare it with. By default half the policy, or nearer where that is out

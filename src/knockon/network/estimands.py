@@ -42,6 +42,16 @@ class Estimand:
     term: str
     arms: dict[Arm, float]
     keys: dict[str, object] = field(default_factory=dict)
+    sides: tuple[dict[Arm, float], ...] = ()  # of a contrast: what is subtracted, and from what
+
+    @classmethod
+    def contrast(
+        cls, term: str, first: dict[Arm, float], second: dict[Arm, float], keys: dict[str, object]
+    ) -> "Estimand":
+        combined = {arm: first.get(arm, 0) - second.get(arm, 0) for arm in first | second}
+        return cls(
+            term, {arm: part for arm, part in combined.items() if part}, keys, (second, first)
+        )
 
     @property
     def is_contrast(self) -> bool:
@@ -54,13 +64,13 @@ def policy_estimands(
     for policy in policies:
         keys: dict[str, object] = {"policy": policy.label}
         yield Estimand("mean", _mean(policy), keys)
-        yield Estimand("direct", _difference({Arm(1, policy): 1}, {Arm(0, policy): 1}), keys)
+        yield Estimand.contrast("direct", {Arm(1, policy): 1}, {Arm(0, policy): 1}, keys)
         for baseline in baselines:
             both, reference = keys | {"baseline": baseline.label}, {Arm(0, baseline): 1.0}
             sides = {Arm(spillover_on, policy): 1.0}, {Arm(spillover_on, baseline): 1.0}
-            yield Estimand("spillover", _difference(*sides), both)
-            yield Estimand("total", _difference({Arm(1, policy): 1}, reference), both)
-            yield Estimand("overall", _difference(_mean(policy), _mean(baseline)), both)
+            yield Estimand.contrast("spillover", *sides, both)
+            yield Estimand.contrast("total", {Arm(1, policy): 1}, reference, both)
+            yield Estimand.contrast("overall", _mean(policy), _mean(baseline), both)
 
 
 def arm_estimands(policies: Sequence[Policy]) -> Iterator[Estimand]:
@@ -77,7 +87,9 @@ def level_estimands(exposure: Exposure) -> Iterator[Estimand]:
             among = tuple(sorted({0, level}))
             arm = Arm(own, Policy(share, level=level), among=among)
             reference = Arm(0, Policy(share, level=0), among=among)
-            yield Estimand("contrast", {arm: 1, reference: -1}, {"exposure": arm.label(exposure)})
+            yield Estimand.contrast(
+                "contrast", {arm: 1}, {reference: 1}, {"exposure": arm.label(exposure)}
+            )
 
 
 def meanings(
@@ -133,8 +145,3 @@ def _mean(policy: Policy) -> dict[Arm, float]:
 
 def _chance_of(own: int, policy: Policy) -> Floats | float:
     return policy.probability if own else 1 - policy.probability
-
-
-def _difference(first: dict[Arm, float], second: dict[Arm, float]) -> dict[Arm, float]:
-    combined = {arm: first.get(arm, 0) - second.get(arm, 0) for arm in first | second}
-    return {arm: coefficient for arm, coefficient in combined.items() if coefficient}

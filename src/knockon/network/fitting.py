@@ -15,7 +15,7 @@ from knockon.data.ties import with_values
 from knockon.errors import DataError, listing
 from knockon.inference.support import Support
 from knockon.inference.variance import VarianceRule
-from knockon.models.choice import Model
+from knockon.models.choice import Model, without_covariate
 from knockon.models.folds import Folds
 from knockon.models.glm import MILD_PENALTY
 from knockon.models.learners.linear import Linear
@@ -81,7 +81,7 @@ class BothModels:
         extras = [self._propensity_columns(each) for each in propensities]
         outcomes = [self._outcome(terms, *each) for each in zip(draws, extras, strict=True)]
         fitted, fields = _explained(terms, outcomes[0].observed.mean), propensities[0].fields
-        chances = None if fields is None else _chances(fields, setting.sent.mean())
+        chances = None if fields is None else chances_alone(fields, setting.sent.mean())
         dependence = choose_rule(setting, self.variance, fitted, chances)
         estimators = [
             Estimator(exposure, outcome, weighting, dependence.rule, self.unsupported)
@@ -121,6 +121,12 @@ class BothModels:
             facts={"instrument": f"{assigned}, for {name}", **analysis.facts},
             uptake=replace(self, exposure=exposure, variance=self.variance or "network").fit(),
         )
+
+    def _without(self, name: str) -> Analysis:
+        models, sample = (self.outcome_model, self.treatment_model), self.exposure.setting.sample
+        outcome, treatment = without_covariate(models, sample, name)
+        options: dict[str, Any] = {"outcome_model": outcome, "treatment_model": treatment}
+        return replace(self, **options, variance=self.variance or "network").fit()
 
     def _refit(
         self,
@@ -216,6 +222,8 @@ class BothModels:
             notes=(*dependence.notes, *notes, *wording.scope_notes(first, contagion)),
             coefficients=_coefficients(first.outcome) | propensity.coefficients,
             dependence=dependence,
+            propensity=propensity,
+            without=self._without,
             contagion=contagion,
         )
 
@@ -268,7 +276,7 @@ def fit_outcome_alone(
     )
 
 
-def _chances(fields: Floats, share: float) -> Floats:
+def chances_alone(fields: Floats, share: float) -> Floats:
     """Roughly, those of treatment given the covariates and not the neighbours' treatment."""
     return expit(fields - fields.mean() + logit(share))
 

@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Floats
-from knockon.errors import OptionError, require_choice
+from knockon.errors import OptionError, require_choice, require_count
+from knockon.inference.randomization import MOST_DRAWS
 from knockon.inference.status import SOUND, WITHHELD
 from knockon.network import wording
 from knockon.network.diagnostics import CAPTIONS, network_diagnostics
 from knockon.network.estimands import OWN, Arm, meanings
 from knockon.network.outcome.model import NoOutcome, Prediction
 from knockon.network.policies import Policy, PolicyChoice, choose_policies
+from knockon.network.randomization import Assigner
 from knockon.network.scorer import Analysis, NetworkScorer
 from knockon.results import plots
-from knockon.results.effects import Diagnostic, Effects
+from knockon.results.effects import Diagnostic
+from knockon.results.randomization import NULLS, RandomizationTest
 from knockon.results.subgroups import Subgroups
 from knockon.results.tabulation import Tabulation, tabulate
 from knockon.results.weighted import WeightedEffects
@@ -105,7 +108,7 @@ class NetworkEffects(WeightedEffects):
             effects, call=self.call.then("at", policy, baseline=baseline, spillover_on=spillover_on)
         )
 
-    def means(self) -> Effects:
+    def means(self) -> WeightedEffects:
         """The mean outcome at each own treatment, under each policy and baseline.
 
         Returns:
@@ -117,18 +120,57 @@ class NetworkEffects(WeightedEffects):
             >>> fit.means().tidy()["policy"].tolist()
             [0.3, 0.3, 0.6, 0.6]
         """
-        scorer = self._scorer.of_arms()
         meaning = {
             "mean": "The average outcome with that own treatment, and others at that policy."
         }
-        found = WeightedEffects._of(
-            scorer,
-            "Mean outcomes",
-            meanings=meaning,
-            assumptions=self.assumptions,
-            call=self.call.then("means"),
+        return self._derived(self._scorer.of_arms(), "Mean outcomes", "means", meaning)
+
+    def randomization_test(
+        self,
+        null: Literal["no spillover", "no effect"] = "no spillover",
+        *,
+        draws: int = 1999,
+        seed: int = 0,
+    ) -> RandomizationTest:
+        """Test a null by redrawing the treatment: exactly under a design, or from the fitted law.
+
+        It needs no model of the outcome, and holds however outcomes depend on one another.
+
+        Returns:
+            The test, with its `p_value`.
+
+        Example:
+            >>> sim = ko.simulate(n=400, outcome="continuous")
+            >>> fit = ko.aaipw(sim.units, sim.network, **sim.roles)
+            >>> p_value = fit.randomization_test(null="no spillover").p_value
+        """
+        require_count("draws", draws, most=MOST_DRAWS)
+        scorer, analysis = self._scorer, self._scorer.analysis
+        setting = analysis.estimator.exposure.setting
+        if analysis.propensity is None or (null == "no effect" and setting.separate_spillover):
+            raise OptionError(
+                "This test needs a law of all that was assigned: use aaipw, with one treatment."
+            )
+        watched = self.sample.observed & self.sample.subset & (self.sample.weights > 0)
+        test, exact = Assigner(setting, analysis.propensity, watched).test(null, draws, seed)
+        if np.isnan(test.p_value):
+            raise OptionError(
+                "No redrawn treatment would reach an outcome, so there is nothing to test."
+            )
+        return RandomizationTest(
+            title=f"Randomisation test of {null}",
+            meanings={null: NULLS[null]},
+            facts={"treatment model": analysis.propensity.description},
+            notes=() if exact else (wording.APPROXIMATE,),
+            assumptions=self.assumptions[:1],
+            call=replace(
+                self.call.then("randomization_test", null, draws=draws, seed=seed), seed=seed
+            ),
+            null=null,
+            exact=exact,
+            outcome_name=scorer.sample.outcome_name,
+            _test=test,
         )
-        return found if self._groups is None else found._split(self._groups)
 
     def curve(self, baseline: float | None = None) -> Self:
         """The effects of every policy from 0 to 1 in steps of 0.05, or of a design's saturations.

@@ -1,7 +1,7 @@
 """The effects of some policies, over any units, from models already fitted."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from knockon.arrays import Floats, Ints, ratio
 from knockon.errors import OptionError
+from knockon.inference.bounds import BiasBound, linear_bounds
 from knockon.inference.estimates import Estimates
 from knockon.inference.scorer import Scored, Scorer
 from knockon.inference.status import EXTRAPOLATED, Verdict, judge_learners, worst
@@ -30,7 +31,7 @@ from knockon.network.estimator import Estimator, Mixture
 from knockon.network.intervals import along_logistic_curves
 from knockon.network.outcome.model import NoOutcome
 from knockon.network.policies import Policy, choose_policies
-from knockon.network.propensity.model import log_group_probability
+from knockon.network.propensity.model import Propensity, log_group_probability
 from knockon.network.propensity.probabilities import log_coin, log_policy_probability
 from knockon.network.propensity.weights import Weighting
 from knockon.network.redraws import Redraws
@@ -63,6 +64,8 @@ class Analysis:
     redraws: Redraws | None = None
     contagion: bool = False
     within_radius: "Analysis | None" = None  # the same without contagion, to print beside it
+    propensity: Propensity | None = None
+    without: "Callable[[str], Analysis] | None" = None  # fits again, less one covariate
     uptake: "Analysis | None" = None  # the same of taking the treatment, given an instrument
     averaged_groups: Ints | None = None  # the groups that count equally, if units do not
 
@@ -84,6 +87,7 @@ class NetworkScorer(Scorer):
     baselines: list[Policy]
     spillover_on: int  # the own treatment of the units that it is about
     estimands: list[Estimand]
+    caveat: Verdict = field(default_factory=Verdict)  # on every term
 
     @classmethod
     def of(
@@ -136,7 +140,7 @@ class NetworkScorer(Scorer):
             repeats = [each.estimate(batch, population) for each in self.analysis.estimators]
             found, first = Estimates.averaged([each.estimates for each in repeats]), repeats[0]
             by_arm = {arm: self._arm_verdict(arm, repeats, population) for arm in first.arms}
-            shared = self.analysis.learners_verdict
+            shared = worst([self.analysis.learners_verdict, self.caveat])
             estimator, loadings = self.analysis.estimator, first.arm_loading @ first.mixing
             fitted, uptake = estimator.observed.mean, self.analysis.uptake
             strengths = [Verdict()] * len(batch)
@@ -180,6 +184,35 @@ class NetworkScorer(Scorer):
         return np.sum(weights, axis=0) / sum(
             e.estimate(*asked).estimates.values for e in uptake.estimators
         )
+
+    def sides(self, rows: Ints, term: int) -> Estimates:
+        """A contrast's arms with a minus sign, and then those with a plus."""
+        if self.analysis.uptake is not None:
+            return super().sides(rows, term)
+        sides = self.estimands[term].sides
+        both = [Estimand("mean", side) for side in sides]
+        found = [each.estimate(both, self.weights_on(rows)) for each in self.analysis.estimators]
+        averaged = Estimates.averaged([each.estimates for each in found])
+        return self.allowing_for_tails(averaged, found[0].arm_loading @ found[0].mixing)
+
+    @property
+    def contrasts(self) -> list[int]:
+        return [k for k, each in enumerate(self.estimands) if each.is_contrast and each.arms]
+
+    @property
+    def sensitive(self) -> list[int]:
+        return [k for k in self.contrasts if self.terms[k].name in ("direct", "spillover")]
+
+    def bias_bounds(
+        self, terms: Sequence[int], level: float, without: str | None = None
+    ) -> list[BiasBound]:
+        analysis, population = self.analysis, self.weights_on(self.population)
+        if analysis.uptake or analysis.contagion or analysis.without is None:
+            raise OptionError("No bound is known here for an instrument, contagion or auto_g.")
+        estimator = (analysis if without is None else analysis.without(without)).estimator
+        found = estimator.estimate([self.estimands[k] for k in terms], population)
+        loadings, rows = found.arm_loading @ found.mixing, (population > 0) & self.sample.observed
+        return linear_bounds(found.estimates, loadings, estimator.residual, rows, level)
 
     def arm_weights(self, arm: Arm) -> Floats:
         """The weights that reach an arm or, with no treatment model, those that the fit implies."""

@@ -31,6 +31,7 @@ class Stream(IntEnum):
     CODING_SET = 9
     REDRAWS = 10
     NOISE = 11
+    FOCAL = 12
 
 
 @dataclass(frozen=True, eq=False)

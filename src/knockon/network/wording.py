@@ -18,6 +18,10 @@ from knockon.network.policies import Policy
 from knockon.network.setting import Setting
 from knockon.results.wording import AS_DESIGNED
 
+APPROXIMATE = (
+    "The treatment was redrawn from a fitted law, or from a design that cannot be redrawn in part. "
+    "So the p-value is approximate."
+)
 AS_ASSIGNED = "Intention to treat: the effects of being assigned"
 PER_COMPLIER = (
     "Each effect of being assigned is divided by the same effect on a unit's own take-up, and so "
@@ -81,6 +85,11 @@ def scope_notes(estimator: Estimator, contagion: bool) -> Iterator[str]:
             "model alone, which cannot tell contagion from shocks that neighbours share."
         )
         return
+    if lost := exposure.setting.network.cleaning.lost_share:
+        yield (
+            f"{lost:.0%} of these units' ties lead outside the table and were dropped, so the "
+            f"spillover is about {1 - lost:.0%} of that from all neighbours. See `ko.missing_ties`."
+        )
     if exposure.setting.by_saturation is not None:
         return
     if exposure.smoothing:

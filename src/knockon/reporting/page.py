@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from knockon.arguments import checked
 from knockon.data.replacing import page_path, replacing
 from knockon.errors import OptionError
+from knockon.reporting.comparison import Comparison
 from knockon.reporting.images import data_url
 from knockon.results.base import Result
 
@@ -70,8 +71,26 @@ def _render(results: tuple[Result, ...], title: str) -> str:
         lstrip_blocks=True,
     )
     pages.filters["prose"] = _prose
-    sections = [_section(result) for result in results]
+    sections = [_section(result) for result in _headed(results)]
     return pages.get_template("report.html").render(title=title, sections=sections)
+
+
+def _headed(results: tuple[Result, ...]) -> list[Result]:
+    """With a comparison's fits after it, under their labels, and no two headings alike."""
+    listed = []
+    for result in results:
+        columns = result._columns if isinstance(result, Comparison) else ()
+        listed += [
+            result,
+            *(replace(c.fit, title=f"{c.label}: {c.fit.title}") for c in columns if c.fit),
+        ]
+    titles = [result.title for result in listed]
+    return [
+        replace(each, title=f"{each.title} ({titles[: k + 1].count(each.title)})")
+        if titles.count(each.title) > 1
+        else each
+        for k, each in enumerate(listed)
+    ]
 
 
 def _section(result: Result) -> dict[str, object]:

@@ -29,6 +29,7 @@ class Effects(Result):
     outcome_name: str
     headline: tuple[str, ...] = ()  # the terms that the finding states, the main one first
     _given: Estimates | None = None
+    _null: int = 0  # the value that means no effect
 
     @property
     def estimate(self) -> float:
@@ -42,7 +43,9 @@ class Effects(Result):
 
     @property
     def finding(self) -> str:
-        return findings.state_finding(self._table, self.headline, self.outcome_name, self.level)
+        return findings.state_finding(
+            self._table, self.headline, self.outcome_name, self.level, self._null
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"Estimates": findings.as_text(self._table, self.level)}
@@ -142,7 +145,7 @@ class Effects(Result):
 
     def _plot(self) -> "plots.Figure":
         table = self._table.assign(label=findings.row_labels(self._table))
-        return plots.estimates.plot_estimates(table, self.outcome_name, self.level)
+        return plots.estimates.plot_estimates(table, self.outcome_name, self.level, self._null)
 
     def _diagnostics(self) -> dict[str, Diagnostic]:
         return {}

@@ -23,7 +23,9 @@ def row_labels(table: pd.DataFrame) -> list[str]:
     labels, keys = [], key_columns(table)
     for row in table.to_dict("records"):
         parts = [
-            row[key] if key == "group" and isinstance(row[key], str) else f"{key} {text}"
+            row[key]
+            if key in ("group", "outcome") and isinstance(row[key], str)
+            else f"{key} {text}"
             for key in keys
             if (text := key_text(row[key]))
         ]
@@ -31,14 +33,16 @@ def row_labels(table: pd.DataFrame) -> list[str]:
     return labels
 
 
-def state_finding(table: pd.DataFrame, terms: tuple[str, ...], outcome: str, level: float) -> str:
+def state_finding(
+    table: pd.DataFrame, terms: tuple[str, ...], outcome: str, level: float, null: float = 0
+) -> str:
     """One sentence on these terms, or on all if none is named."""
     table = table.assign(label=row_labels(table))
     table = table[table["term"].isin(terms)] if terms else table
     phrases = []
     for _, rows in table.groupby("term", sort=False):
         if len(rows) > 1 and len(table) > _ROWS_IN_FINDING:
-            phrases += _summary(rows, level)
+            phrases += _summary(rows, level, null)
         else:
             phrases += [_phrase(row, level) for row in rows.itertuples()]
     return f"On {outcome}, {'; '.join(phrases)}."
@@ -78,7 +82,12 @@ def key_text(value: Any) -> str:
 
 def _where(rows: pd.DataFrame) -> str:
     """Which groups or policies some rows belong to, if the table has several."""
-    for key, plural in (("group", "groups"), ("policy", "policies"), ("ring", "rings")):
+    for key, plural in (
+        ("group", "groups"),
+        ("policy", "policies"),
+        ("ring", "rings"),
+        ("outcome", "outcomes"),
+    ):
         if key in rows and (values := rows[key].dropna().unique().tolist()):
             if len(values) == 1:
                 return f" for {key} {listing(values)}"
@@ -86,7 +95,7 @@ def _where(rows: pd.DataFrame) -> str:
     return ""
 
 
-def _summary(rows: pd.DataFrame, level: float) -> list[str]:
+def _summary(rows: pd.DataFrame, level: float, null: float) -> list[str]:
     """One term's many rows: the whole population if it is there, then the range of the rest."""
     phrases = []
     if "group" in rows and rows["group"].iloc[0] == EVERYONE:
@@ -106,8 +115,8 @@ def _summary(rows: pd.DataFrame, level: float) -> list[str]:
     counts = rows["status"].value_counts().drop(SOUND, errors="ignore")
     details = [f"{count} {status}" for status, count in counts.items()]
     if intervals := given["conf_low"].count():
-        clear = (given["conf_low"] > 0) | (given["conf_high"] < 0)
-        details.insert(0, f"{clear.sum()} of {intervals} intervals clear of zero")
+        clear = (given["conf_low"] > null) | (given["conf_high"] < null)
+        details.insert(0, f"{clear.sum()} of {intervals} intervals clear of {null or 'zero'}")
     span = ("runs from " if len(ends) > 1 else "is ") + " to ".join(ends)
     return [*phrases, f"{subject} {span}, with {' and '.join(details)}"]
 

@@ -8,23 +8,25 @@ import pandas as pd
 
 from knockon.arrays import Floats
 from knockon.data.columns import as_names
-from knockon.errors import OptionError
+from knockon.errors import OptionError, require_choice
 from knockon.inference.bounds import BiasBound
 from knockon.results import plots
 from knockon.results.base import Result
 from knockon.results.calls import recorded
+from knockon.results.findings import row_labels
 from knockon.results.weighted import WeightedEffects
 from knockon.rounding import format_number
 
 _MOST_SHARE = 0.999  # all of the treatment would leave no bound
+_NOTHING_LEFT = "The models predict the outcome exactly, so nothing is left to confound."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Sensitivity(Result):
     """Bounds on an effect under confounders of several strengths."""
 
-    _bias: BiasBound
-    robustness_value: float  # the share of both that would bring the effect to `null`
+    _biases: dict[str, BiasBound]  # by term
+    robustness_value: float  # the share of both that would bring the first term to `null`
     interval_robustness_value: float  # and that would bring `null` into the interval
     rho: float
     null: float
@@ -32,21 +34,24 @@ class Sensitivity(Result):
 
     @property
     def finding(self) -> str:
-        interval = (
-            f"{self.interval_robustness_value:.1%} would put it inside the interval"
-            if self.interval_robustness_value
-            else "that value is inside the interval already"
-        )
-        return (
-            f"Unmeasured confounders would have to explain {self.robustness_value:.1%} of what is "
-            f"left in both the outcome and the treatment to bring the effect to {self.null:g}; "
-            f"{interval}."
-        )
+        sentences = []
+        for row in self._table.drop_duplicates("term").itertuples():
+            interval = "that value is inside the interval already"
+            if row.interval_robustness_value:
+                interval = f"{row.interval_robustness_value:.1%} would put it inside the interval"
+            effect = f"{row.term} effect" if len(self._biases) > 1 else "effect"
+            sentences.append(
+                f"Unmeasured confounders would have to explain {row.robustness_value:.1%} of what "
+                f"is left in both the outcome and the treatment to bring the {effect} to "
+                f"{self.null:g}; {interval}."
+            )
+        return " ".join(sentences)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        table, error = self._table, np.sqrt(self._bias.spread[0, 0])
+        table, error = self._table, min(np.sqrt(b.spread[0, 0]) for b in self._biases.values())
         text = table.select_dtypes("number").map(format_number, precision=error)
         shown = {
+            **({"term": table["term"]} if len(self._biases) > 1 else {}),
             "confounder": table["confounder"],
             "outcome R2": table["outcome_r2"].map("{:.1%}".format),
             "treatment R2": table["treatment_r2"].map("{:.1%}".format),
@@ -55,8 +60,13 @@ class Sensitivity(Result):
         }
         return {"Bounds": pd.DataFrame(shown)}
 
-    def plot(self) -> "plots.Figure":
-        """Contours of the bound that lies towards the null.
+    def figures(self) -> dict[str, "plots.Figure"]:
+        if len(self._biases) == 1:
+            return super().figures()
+        return {f"The {term} effect": self.plot(term) for term in self._biases}
+
+    def plot(self, term: str | None = None) -> "plots.Figure":
+        """Contours of the bound that lies towards the null, for one term: by default the first.
 
         Returns:
             A matplotlib figure.
@@ -66,14 +76,16 @@ class Sensitivity(Result):
             >>> fit = ko.aipw(sim.units, **sim.roles)
             >>> figure = ko.sensitivity(fit).plot()
         """
-        marks = self._table.iloc[1:]
-        largest = max(self.robustness_value, *marks["outcome_r2"], *marks["treatment_r2"], 0.01)
-        shares = np.linspace(0, min(1.6 * largest, 0.99), 120)
-        side = 1 if self.null > self._bias.estimate else -1
-        bounds = self._bias.bound(side * _strength(shares[:, None], shares, self.rho))
-        return plots.confounding.plot_bounds(
-            shares, bounds, self.null, self.robustness_value, marks
+        require_choice(
+            "term", term := next(iter(self._biases)) if term is None else term, self._biases
         )
+        bias, marks = self._biases[term], self._table[self._table["term"] == term].iloc[1:]
+        value = marks["robustness_value"].iloc[0]
+        largest = max(value, *marks["outcome_r2"], *marks["treatment_r2"], 0.01)
+        shares = np.linspace(0, min(1.6 * largest, 0.99), 120)
+        side = 1 if self.null > bias.estimate else -1
+        bounds = bias.bound(side * _strength(shares[:, None], shares, self.rho))
+        return plots.confounding.plot_bounds(shares, bounds, self.null, value, marks)
 
 
 @recorded
@@ -87,10 +99,10 @@ def sensitivity(
     null: float = 0.0,
     level: float | None = None,
 ) -> Sensitivity:
-    """Bound an effect from `aipw` or `partial_linear` under confounders that were not measured.
+    """Bound an effect, or a network's direct and spillover effects, under unmeasured confounders.
 
     Args:
-        fit: The result to examine.
+        fit: From `aipw`, `partial_linear`, `aaipw`, `did` or `event_study`.
         outcome_r2: The share of the outcome's residual variance that the confounders explain.
         treatment_r2: The share of the mean squared weight that they account for. When
             partialling out, this is their share of the treatment's residual variance.
@@ -108,20 +120,61 @@ def sensitivity(
         >>> fit = ko.aipw(sim.units, **sim.roles)
         >>> needed = ko.sensitivity(fit, benchmark="x1").robustness_value
     """
-    _check(fit, outcome_r2, treatment_r2, rho)
+    _check(outcome_r2, treatment_r2, rho)
     level = fit.level if level is None else level
-    bias = fit._scorer.bias_bound(level)
-    cases = [("none", 0.0, 0.0), ("as stated", outcome_r2, treatment_r2)]
-    for name in as_names(benchmark):
-        short = fit._scorer.bias_bound(level, without=name)
-        outcome_gain = min(max(short.sigma2 / bias.sigma2 - 1, 0), 1)
-        treatment_gain = min(max(bias.nu2 / short.nu2 - 1, 0), _MOST_SHARE)
-        cases.append((f"as strong as {name}", outcome_gain, treatment_gain))
+    scorer, whole = fit._scorer, (fit._whole or fit).tidy()
+    terms = [k for k in scorer.sensitive if whole["std_error"][k] > 0]
+    if not terms:
+        raise OptionError(
+            _NOTHING_LEFT
+            if fit.std_error == 0
+            else f"This fit has no interval to widen. {''.join(fit.notes[:1])}"
+        )
+    labels = [row_labels(whole)[k] for k in terms]
+    biases = dict(zip(labels, scorer.bias_bounds(terms, level), strict=True))
+    shorter = {name: scorer.bias_bounds(terms, level, without=name) for name in as_names(benchmark)}
+    tables = []
+    for place, (label, bias) in enumerate(biases.items()):
+        cases = [("none", 0.0, 0.0), ("as stated", outcome_r2, treatment_r2)]
+        cases += [
+            (f"as strong as {name}", *_gains(bias, short[place])) for name, short in shorter.items()
+        ]
+        tables.append(_bounds(label, bias, cases, rho, null))
+    table = pd.concat(tables, ignore_index=True)
+    return Sensitivity(
+        title=f"Sensitivity of the effect on {fit.outcome_name} to unmeasured confounding",
+        meanings={
+            "outcome R2": "the confounders' share of the outcome's residual variance",
+            "treatment R2": "their share of the variation in the weights that treatment implies",
+        },
+        facts={"estimator": f"{fit.method}, {', '.join(labels)}", "rho": f"{rho:g}"},
+        assumptions=(
+            "Both the outcome and treatment models are right for the measured covariates.",
+        ),
+        _table=table,
+        _biases=biases,
+        robustness_value=table["robustness_value"][0],
+        interval_robustness_value=table["interval_robustness_value"][0],
+        rho=rho,
+        null=null,
+        level=level,
+    )
 
+
+def _gains(bias: BiasBound, short: BiasBound) -> tuple[float, float]:
+    """What a covariate adds to the fit that lacks it, in the outcome and in the weights."""
+    outcome, treatment = short.sigma2 / bias.sigma2 - 1, bias.nu2 / short.nu2 - 1
+    return min(max(outcome, 0), 1), min(max(treatment, 0), _MOST_SHARE)
+
+
+def _bounds(
+    term: str, bias: BiasBound, cases: list[tuple[str, float, float]], rho: float, null: float
+) -> pd.DataFrame:
     table = pd.DataFrame(cases, columns=["confounder", "outcome_r2", "treatment_r2"])
     strengths = _strength(table["outcome_r2"].to_numpy(), table["treatment_r2"].to_numpy(), rho)
     value, interval_value = bias.robustness(null, rho)
-    table = table.assign(
+    table.insert(0, "term", term)
+    return table.assign(
         estimate=bias.estimate,
         lower=bias.bound(-strengths),
         upper=bias.bound(strengths),
@@ -130,32 +183,9 @@ def sensitivity(
         robustness_value=value,
         interval_robustness_value=interval_value,
     )
-    table.insert(0, "term", fit.estimand)
-    return Sensitivity(
-        title=f"Sensitivity of the effect on {fit.outcome_name} to unmeasured confounding",
-        meanings={
-            "outcome R2": "the confounders' share of the outcome's residual variance",
-            "treatment R2": "their share of the variation in the weights that treatment implies",
-        },
-        facts={"estimator": f"{fit.method}, {fit.estimand}", "rho": f"{rho:g}"},
-        assumptions=(
-            "Both the outcome and treatment models are right for the measured covariates.",
-        ),
-        _table=table,
-        _bias=bias,
-        robustness_value=value,
-        interval_robustness_value=interval_value,
-        rho=rho,
-        null=null,
-        level=level,
-    )
 
 
-def _check(fit: WeightedEffects, outcome_r2: float, treatment_r2: float, rho: float) -> None:
-    if np.isnan(fit.std_error):
-        raise OptionError(f"This fit has no interval to widen. {fit.notes[0]}")
-    if fit.std_error == 0:
-        raise OptionError("The models predict the outcome exactly, so nothing is left to confound.")
+def _check(outcome_r2: float, treatment_r2: float, rho: float) -> None:
     if not (0 <= outcome_r2 <= 1 and 0 <= treatment_r2 < 1):
         raise OptionError("`outcome_r2` and `treatment_r2` are shares: from 0 to under 1.")
     if not 0 < abs(rho) <= 1:

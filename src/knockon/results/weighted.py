@@ -19,6 +19,7 @@ from knockon.inference.support import EXTREME
 from knockon.results import plots, wording
 from knockon.results.effects import Diagnostic, Effects
 from knockon.results.findings import state_finding, status_notes
+from knockon.results.ratios import ARMS, ArmMeans, Ratios
 from knockon.results.subgroups import Subgroups
 from knockon.results.tabulation import Tabulation, gather, tabulate
 
@@ -129,6 +130,71 @@ class WeightedEffects(Effects):
         values = self.sample.lookup(name, "group")
         groups = Subgroups.of(values, self._scorer.population, bins, self._groups)
         return replace(self._split(groups), call=self.call.then("by", name, bins=bins))
+
+    def means(self) -> "WeightedEffects":
+        """The mean outcome of the same units, were they untreated and were they treated.
+
+        Returns:
+            A result with a row for each, told apart by the column `own`.
+
+        Example:
+            >>> sim = ko.simulate(n=400)
+            >>> untreated, treated = ko.aipw(sim.units, **sim.roles).means().tidy()["estimate"]
+        """
+        main = self._scorer.terms[0]
+        terms = [main._replace(name="mean", keys={"own": arm}) for arm in ARMS]
+        meaning = {"mean": "The average outcome with that treatment."}
+        return self._derived(ArmMeans.of(self._scorer, terms), "Mean outcomes", "means", meaning)
+
+    def ratios(self) -> "WeightedEffects":
+        """Each effect as one mean over the other, such as a risk ratio. Its p-value tests for 1.
+
+        Returns:
+            A result with a row for each effect.
+
+        Example:
+            >>> sim = ko.simulate(n=400)
+            >>> risk_ratio = ko.aipw(sim.units, **sim.roles).ratios().estimate
+        """
+        return self._relative("ratios", "Effects as ratios", "as a ratio")
+
+    def lift(self) -> "WeightedEffects":
+        """Each effect as a percentage of the mean that it is measured from.
+
+        Returns:
+            A result with a row for each effect.
+
+        Example:
+            >>> sim = ko.simulate(n=400)
+            >>> percent = ko.aipw(sim.units, **sim.roles).lift().estimate
+        """
+        return self._relative("lift", "Effects as percentage lift", "in percent")
+
+    def _relative(self, method: str, title: str, unit: str) -> "WeightedEffects":
+        places = self._scorer.contrasts
+        terms = [self._scorer.terms[place] for place in places]
+        scorer = Ratios.of(self._scorer, terms, places=places, percent=method == "lift")
+        names = {term.name for term in terms}
+        found = self._derived(
+            scorer, title, method, {t: m for t, m in self.meanings.items() if t in names}
+        )
+        own: dict[str, Any] = {
+            "outcome_name": f"{self.outcome_name}, {unit}",
+            "_null": int(method == "ratios"),
+        }
+        return replace(
+            found,
+            **own,
+            headline=self.headline,
+            _whole=found._whole and replace(found._whole, headline=self.headline),
+        )
+
+    def _derived(
+        self, scorer: Scorer, title: str, method: str, meanings: Mapping[str, str]
+    ) -> "WeightedEffects":
+        own: dict[str, Any] = {"assumptions": self.assumptions, "call": self.call.then(method)}
+        found = WeightedEffects._of(scorer, title, meanings=meanings, **own)
+        return found if self._groups is None else found._split(self._groups)
 
     def _split(self, groups: Subgroups, found: Tabulation | None = None) -> Self:
         table, whole = (found or tabulate(self._scorer, groups)).table, self._whole or self

@@ -188,3 +188,14 @@ def _propensities(scorer: Scorer) -> str:
         if chance is not None
     )
     return fitted if judged in ([], [fitted]) else f"{fitted} ({judged[0]} once calibrated)"
+
+
+def named_settings(result: object) -> dict[str, str]:
+    """The outcome, estimator and policies of a fit, which its facts leave to its finding."""
+    named = {"outcome": "outcome_name", "estimator": "method"}
+    settings = {key: getattr(result, name) for key, name in named.items() if hasattr(result, name)}
+    for key, chances in getattr(result, "policies", {}).items():
+        settings[key] = ", ".join(
+            each if isinstance(each, str) else f"{each:.3g}" for each in chances
+        )
+    return settings

@@ -87,6 +87,11 @@ class MatchingScorer(Scorer):
         control, exposed = self._imputations(rows)
         return exposed.weights() - control.weights()
 
+    def sides(self, rows: Ints, term: int) -> Estimates:
+        arms = self._imputations(rows)
+        means = [(float(arm.target @ arm.filled()), _influence(arm, self.design)) for arm in arms]
+        return self.arm_means(means, arms[1].weights() - arms[0].weights())
+
     def _imputations(self, rows: Ints) -> list[Imputation]:
         sample, design = self.sample, self.design if self.adjust else None
         target = self.weights_on(rows) * self.terms[0].concerns(sample.treatment)

@@ -77,6 +77,18 @@ class ClusterScorer(Scorer):
         found = self.analyse(rows)
         return found.run.on_numerators(found.plain.weights)
 
+    def sides(self, rows: Ints, term: int) -> Estimates:
+        """The mean of all, less the part of the effect that the treated put into it."""
+        run, plain, *_ = self.analyse(rows)
+        weights, outcome = np.full(len(run.outcome), 1 / len(run.outcome)), run.outcome
+        share, (loading, *influences) = weights @ run.treatment, np.zeros((3, len(self.sample)))
+        untreated = outcome - plain.estimate * run.treatment
+        loading[run.used], level = plain.weights, weights @ untreated
+        for arm, influence in enumerate(influences):
+            influence[run.used] = weights * (untreated - level) + (arm - share) * plain.influence
+        means = level, level + plain.estimate
+        return self.arm_means(list(zip(means, influences, strict=True)), loading)
+
     def analyse(self, rows: Ints) -> Analysed:
         sample, weights = self.sample, self.weights_on(rows) * self._response_weights
         if sample.chance is not None:

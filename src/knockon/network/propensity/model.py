@@ -33,6 +33,7 @@ from knockon.network.propensity.probabilities import (
     log_design_probability,
 )
 from knockon.network.terms.default import INTERCEPT, Terms, learner_columns, side_by_side
+from knockon.reuse import once
 
 _STRUCTURE = (INTERCEPT, "degree", "log1p(degree)", "degree == 0")
 
@@ -65,6 +66,8 @@ class Propensity:
     factors: dict[str, FittedFactor | GroupFactor] = field(default_factory=dict)
     fields: Floats | None = None  # the covariates' part of the log odds of treatment
     coefficients: dict[str, dict[str, float]] = field(default_factory=dict)
+    dependence: float = 0.0  # the log odds for each treated neighbour, or the intercepts' spread
+    design: Design | None = None
 
 
 def known_propensity(
@@ -86,10 +89,14 @@ def known_propensity(
         if isinstance(design, CustomDesign):
             what = "the number of neighbours that differ"
             require_resemblance(draw, setting.sent, what, discordant_pairs(setting.reach))
-        log_probability = log_design_probability(exposure, draw, draws)
+        log_probability = once(
+            lambda: log_design_probability(exposure, draw, draws), "draws", setting.sent
+        )
         description = f"known, with probabilities from {draws:,} draws"
     support = Support.randomised(setting.sample, read)
-    return Propensity(log_probability, f"{type(design).__name__}: {description}", support)
+    return Propensity(
+        log_probability, f"{type(design).__name__}: {description}", support, design=design
+    )
 
 
 def fitted_propensity(
@@ -140,14 +147,18 @@ def _auto_logistic(
     load = Features(
         (f"neighbour_sum({setting.sent_name})",), (setting.ties @ setting.sent)[:, None]
     )
-    joint = Regression.fit(side_by_side(fixed, load), setting.sent, logistic=True)
+    key = "auto-logistic", fixed.values, setting.sent
+    joint = once(
+        lambda: Regression.fit(side_by_side(fixed, load), setting.sent, logistic=True), *key
+    )
     fields, eta = fixed.values @ joint.glm.coefficients[:-1], joint.glm.coefficients[-1]
     support = support_at(joint.fitted)
     # Neighbours may decide the treatment where covariates do not, as when villages are assigned.
     if support.lacking.any(axis=0).mean() > EXTRAPOLATE_ABOVE:
         support = support_at(Regression.fit(fixed, setting.sent, logistic=True).fitted)
     support.require_some()
-    law = auto_logistic_law(exposure, fields, eta, with_own=not setting.separate_spillover)
+    with_own = not setting.separate_spillover
+    law = once(lambda: auto_logistic_law(exposure, fields, eta, with_own=with_own), "law", fields)
     member_slope = with_values(setting.reach, law.member_slope)
     return Propensity(
         law.log_probability,
@@ -156,6 +167,7 @@ def _auto_logistic(
         {"treatment": FittedFactor(joint, law.own_slope, member_slope, law.eta_slope)},
         fields,
         {"treatment": joint.coefficients(scaling)},
+        eta,
     )
 
 
@@ -171,10 +183,13 @@ def _random_intercepts(
     pooled = Regression.fit(fixed, setting.sent, logistic=True)
     support = support_at(pooled.fitted)
     support.require_some()
-    model = RandomIntercepts.fit(fixed.values, setting.sent, groups.codes, pooled.glm)
+    asked = fixed.values, setting.sent, groups.codes
+    model = once(lambda: RandomIntercepts.fit(*asked, pooled.glm), "random intercepts", *asked)
     log_probability, inclusion = model.posterior.log_likelihood[groups.codes], setting.sent
     if not exposure.whole_vector:
-        log_ratio, inclusion = arrangements(groups, model.fields, setting.sent)
+        log_ratio, inclusion = once(
+            lambda: arrangements(groups, model.fields, setting.sent), "arrangements", model.fields
+        )
         log_probability = log_probability + log_ratio
     if setting.separate_spillover:  # what a unit itself sends is then no part of its exposure
         log_probability = log_probability - log_coin(setting.sent, pooled.fitted)
@@ -186,6 +201,7 @@ def _random_intercepts(
         {"treatment": GroupFactor(model, groups, inclusion)},
         model.fields,
         {"treatment": named.coefficients(scaling) | {"sd(group)": model.sigma}},
+        model.sigma,
     )
 
 

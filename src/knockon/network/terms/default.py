@@ -15,6 +15,7 @@ from knockon.data.covariates import Covariates, Features, allocate
 from knockon.models.learners.base import Learner
 from knockon.network.exposure import Exposure
 from knockon.network.setting import Setting
+from knockon.reuse import once
 
 INTERCEPT = "Intercept"
 MAX_LEVELS_SHARED = 12  # a category with more describes the unit, but not its neighbours
@@ -53,7 +54,9 @@ class DefaultTerms:
 
     @classmethod
     def build(cls, exposure: Exposure, covariates: Covariates) -> "DefaultTerms":
-        return cls(exposure, covariates, _fixed_columns(exposure.setting, covariates))
+        key = "fixed columns", covariates.names, covariates.values
+        fixed = once(lambda: _fixed_columns(exposure.setting, covariates), *key)
+        return cls(exposure, covariates, fixed)
 
     def varying(self, units: Ints, own: Floats, treated: Floats) -> Features:
         name, levels = self.exposure.setting.sample.treatment_name, self.exposure.level_names

@@ -15,6 +15,7 @@ from knockon.models.search.index import Index
 from knockon.models.search.rounds import find_terms, run_searches
 from knockon.models.search.terms import Product, evaluate
 from knockon.network.terms.default import DefaultTerms, exposure_variables, rounded, side_by_side
+from knockon.reuse import once, once_when_called
 
 _EVIDENT = 2.0  # standard errors of the outcome's clustering
 _MOST_DUMMIES, _UNITS_PER_DUMMY = 200, 20
@@ -106,7 +107,15 @@ class TermSearch:
         plain = _thinned(given, _SUMS)
         setting, (columns, others) = plain.exposure.setting, _split_columns(plain)
         sample, everyone = setting.sample, np.arange(len(setting))
-        index = Index() if assigned else Index.fit(columns.values, sample.treatment, everyone)
+        index = (
+            Index()
+            if assigned
+            else once(
+                partial(Index.fit, columns.values, sample.treatment, everyone),
+                "index",
+                columns.names,
+            )
+        )
         columns = index.named(columns)
         targets = [setting.sent, sample.treatment][
             : 0 if assigned else 1 + setting.separate_spillover
@@ -114,7 +123,14 @@ class TermSearch:
         load = (setting.ties @ setting.sent)[:, None]
         search = partial(find_terms, clusters=sample.clusters, shrunk=False)
         for_treatment = [
-            partial(search, columns.values, each, everyone, logistic=True, others=[others, load])
+            once_when_called(
+                partial(
+                    search, columns.values, each, everyone, logistic=True, others=[others, load]
+                ),
+                "search",
+                columns.names,
+                each,
+            )
             for each in targets
         ]
         state = everyone, sample.treatment, plain.exposure.treated(setting.sent)

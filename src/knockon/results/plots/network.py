@@ -1,5 +1,7 @@
 """Effects across policies, and the diagnostics of a network fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -107,4 +109,21 @@ def plot_reach(
     panel.grid(False, axis="x")
     figure.legend(loc="outside lower center", frameon=False, fontsize=9)
     label(panel, f"Effect on {outcome} of one more treated neighbour", "Distance", "Per neighbour")
+    return figure
+
+
+def plot_missing(table: pd.DataFrame, marked: Sequence[float], outcome: str) -> Figure:
+    """Each effect against the share of ties that is missing."""
+    figure, panels = new_figure(8, 3.4, 1, 3, sharex=True)
+    for panel, term in zip(panels, ("direct", "spillover", "overall"), strict=True):
+        rows = table[table["term"] == term]
+        panel.axhline(0, color=MUTED, linewidth=1)
+        band = {"color": PALETTE[0], "alpha": 0.2, "linewidth": 0}
+        panel.fill_between(rows["missing"], rows["conf_low"], rows["conf_high"], **band)
+        panel.plot(rows["missing"], rows["estimate"], color=PALETTE[0], linewidth=2)
+        for share in marked:
+            panel.axvline(share, color=PALETTE[1], linestyle="--", linewidth=1)
+        panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        label(panel, term.capitalize(), "Share of ties missing")
+    figure.suptitle(literal(f"Effects on {outcome}, corrected for missing ties", 80), size=11)
     return figure
