@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 SCRIPTS = ROOT / "benchmarks" / "peers"  # these run in the peers' environments
 DATA = Path(os.environ.get("KNOCKON_DATA", ROOT.parent / "shared" / "data"))
 PEERS = Path(os.environ.get("KNOCKON_PEERS", Path.home() / ".cache" / "knockon-peers"))
+R_PACKAGES = ("r-grf", "r-matching", "r-drdid", "r-dbarts", "r-fixest")
 
 
 def peer_python(name, *requirements):
@@ -28,15 +29,13 @@ def peer_python(name, *requirements):
     return home / "bin" / "python"
 
 
-def peer_rscript():
-    """Rscript with grf, Matching, DRDID, dbarts, fixest and jsonlite, from conda-forge."""
-    home = PEERS / "r"
+def peer_rscript(name="r", packages=R_PACKAGES):
+    """Rscript in an environment that holds these packages and jsonlite, from conda-forge."""
+    home = PEERS / name
     if not home.exists():
         conda = shutil.which("micromamba") or shutil.which("conda")
-        packages = ["r-grf", "r-matching", "r-drdid", "r-dbarts", "r-fixest", "r-jsonlite"]
-        subprocess.run(
-            [conda, "create", "-y", "-p", home, "-c", "conda-forge", *packages], check=True
-        )
+        create = [conda, "create", "-y", "-p", home, "-c", "conda-forge"]
+        subprocess.run([*create, *packages, "r-jsonlite"], check=True)
     return home / "bin" / "Rscript"
 
 

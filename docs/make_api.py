@@ -66,7 +66,7 @@ def entry(name, thing):
 
 def built(kind):
     """Whether users call the class itself, and not a function or method that returns one."""
-    return kind not in (ko.Network, ko.Simulation)
+    return kind not in (ko.Network, ko.Simulation, ko.RolloutSimulation)
 
 
 def signature(function):

@@ -22,7 +22,7 @@ def documented():
         if inspect.isfunction(thing):
             yield name, thing
         elif inspect.isclass(thing) and not issubclass(thing, Exception):
-            if not issubclass(thing, ko.Result | ko.Network | ko.Simulation):
+            if not issubclass(thing, ko.Result | ko.Network | ko.Simulation | ko.RolloutSimulation):
                 yield name, thing
             for method in vars(thing):
                 member, full = getattr(thing, method, None), f"{name}.{method}"

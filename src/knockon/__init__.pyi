@@ -54,8 +54,9 @@ from .network.exposure import Threshold as Threshold
 from .network.reach.api import reach as reach
 from .network.reach.result import ReachEffects as ReachEffects
 from .network.result import NetworkEffects as NetworkEffects
-from .panel.api import did as did
+from .panel.api import did as did, event_study as event_study
 from .panel.result import DidEffects as DidEffects
+from .panel.study import EventStudy as EventStudy
 from .reporting import report as report
 from .results.balance import Balance as Balance, balance as balance
 from .results.base import Result as Result
@@ -63,6 +64,10 @@ from .results.effects import Differences as Differences, Effects as Effects
 from .results.sensitivity import Sensitivity as Sensitivity, sensitivity as sensitivity
 from .results.weighted import WeightedEffects as WeightedEffects
 from .simulation.graphs import preferential_attachment as preferential_attachment
+from .simulation.rollouts import (
+    RolloutSimulation as RolloutSimulation,
+    simulate_rollout as simulate_rollout,
+)
 from .simulation.simulator import Simulation as Simulation, simulate as simulate
 from .simulation.studies import study as study
 from .version import __version__ as __version__

@@ -13,7 +13,7 @@ from tests.contract.cases import CASES, INCOME, MAP, TIES, UNITS, reference
 # These take knockon's own objects, so users do not call them.
 INNER = {"probabilities", "sampler", "clusters", "by_cluster", "as_run", "on"}
 # scikit-learn's contract has the constructor check nothing, and its own code check X and y.
-NOT_CALLED = (ko.Result, ko.Network, ko.Simulation, ko.RegressionForest)
+NOT_CALLED = (ko.Result, ko.Network, ko.Simulation, ko.RolloutSimulation, ko.RegressionForest)
 ONE_ROW = UNITS[:1]
 
 
@@ -62,6 +62,7 @@ ARGUMENTS = {
     "write_table": lambda: {"frame": UNITS, "path": "out.csv"},
     "preferential_attachment": lambda: {"n": 20},
     "simulate": lambda: {"n": 100},
+    "simulate_rollout": lambda: {"n": 100},
     "study": lambda: {
         "simulation": owner("Simulation"),
         "estimators": {"aaipw": fit_simulation},

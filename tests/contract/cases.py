@@ -42,6 +42,11 @@ def make_panel(units):
     return pd.concat([earlier.assign(year=2020), units.assign(year=2021)], ignore_index=True)
 
 
+def as_rollout(panel):
+    """With a treatment that marks the treated periods, and not the treated group."""
+    return panel.assign(treated=panel.treated * (panel.year == 2021))
+
+
 def make_ties(units):
     """A ring, with a chord from every third unit."""
     ids = units["id"].to_numpy()
@@ -70,6 +75,7 @@ class Case:
     def on(self, units, **changes):
         """The fit to another table of units, which becomes a long one where that is needed."""
         data = make_panel(units) if "time" in self.options else units
+        data = as_rollout(data) if self.estimator == "event_study" else data
         return self.fit(data, make_ties(units), **changes)
 
     def takes(self, option):
@@ -119,6 +125,7 @@ CASES = {
     "matching": Case("matching", UNITS, ROLES),
     "causal_forest": Case("causal_forest", UNITS, ROLES | FEW_TREES),
     "did": Case("did", PANEL, OVER_TIME),
+    "event_study": Case("event_study", as_rollout(PANEL), OVER_TIME),
     "did_forest": Case("did_forest", PANEL, OVER_TIME | FEW_TREES),
     "causal_clustering": Case(
         "causal_clustering",

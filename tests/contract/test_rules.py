@@ -125,7 +125,7 @@ def test_outcome_weights_give_the_estimate_and_a_balance(name):
     assert INCOME in set(ko.balance(fit).tidy().covariate)
 
 
-@each([name for name in AVERAGES if "did" not in name])
+@each([name for name in AVERAGES if not CASES[name].takes("time")])
 def test_missing_outcomes_are_made_up_for(name):
     """The effect grows with income, and so does the chance of having an outcome."""
     random, treated = np.random.default_rng(3), LARGE[treatment_of(name)]

@@ -10,7 +10,7 @@ import typer
 import knockon as ko
 from knockon.cli.app import app
 from tests.contract.calls import call, good_call, public_calls
-from tests.contract.cases import INCOME, OUTCOME, PANEL, SERIES, TIES, UNITS
+from tests.contract.cases import INCOME, OUTCOME, PANEL, SERIES, TIES, UNITS, as_rollout
 
 NAME = "no such name"
 WRONG_TYPES = [object(), 1j, b"id", [[NAME]], {NAME: object()}]
@@ -82,6 +82,7 @@ COMMANDS = {
     "--outcome-model forest --trees 10",
     "saturation": "units.csv --group village --saturations 0,0.5 --overwrite",
     "effect": f"panel.csv {ROLES} {LINEAR} --unit id --time year",
+    "rollout": f"rollout.csv --edges ties.csv {ROLES} {LINEAR} --unit id --time year",
     "forest": f"panel.csv {ROLES} --unit id --time year --trees 40",
     "design": "ties.csv --data units.csv --unit id --xi 5 --overwrite",
     "analyze": "units.csv outcomes.csv --edges ties.csv --unit id --outcome later --draws 99 "
@@ -96,6 +97,7 @@ def folder(tmp_path_factory):
     place = tmp_path_factory.mktemp("commands")
     outcomes = UNITS[["id"]].assign(later=UNITS[OUTCOME])
     tables = {"units": UNITS, "ties": TIES, "panel": PANEL, "series": SERIES, "outcomes": outcomes}
+    tables["rollout"] = as_rollout(PANEL)
     for name, table in tables.items():
         ko.write_table(table, place / f"{name}.csv")
     return place

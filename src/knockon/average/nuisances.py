@@ -49,6 +49,7 @@ class Nuisances:
         n_jobs: int | None,
         instrument: Sample | None = None,
         ties: sparse.csr_array | None = None,
+        fewest: int = 2,
     ) -> "Nuisances":
         require_folds(folds, repeats)
         outcome_model, treatment_model = (model.simplified(sample) for model in models)
@@ -58,7 +59,7 @@ class Nuisances:
         if treatment_model.design is not None:
             compared = treatment_model.design.applied_to(compared)
             sample = compared if instrument is None else replace(sample, clusters=compared.clusters)
-        require_enough(compared)
+        require_enough(compared, fewest)
         column = folds if isinstance(folds, str) else None
         if column is None and not read.names:
             folds, repeats = 1, 1
@@ -95,6 +96,14 @@ class Nuisances:
             self.sample, self.compared, (outcome, treatment), self.folds[0].order, self.n_jobs
         )
         return replace(self, outcome_model=found[0], treatment_model=found[1])
+
+    def for_outcome(self, outcome: Floats) -> "Nuisances":
+        """The same folds and treatment model, for another outcome of the same units."""
+        sample = replace(self.sample, outcome=outcome)
+        other = replace(self, sample=sample, compared=sample)
+        other._features.update(self._features)
+        other._fits.update({key: fit for key, fit in self._fits.items() if key[0] is Role.ARM})
+        return other
 
     @property
     def instrumented(self) -> bool:

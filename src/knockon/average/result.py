@@ -31,7 +31,7 @@ _INSTRUMENT = (
     "Given the covariates the instrument is as good as random, affects the outcome only through "
     "the treatment, and pushes everyone's treatment the same way."
 )
-_CROWDED = (
+CROWDED = (
     "A linear model has under ten rows for each coefficient, so without cross-fitting the interval "
     "is probably too short. Set `folds` to 5."
 )
@@ -81,7 +81,7 @@ class ModelledEffects(AdjustedEffects):
             scorer, title, facts=_facts(scorer), notes=notes, assumptions=(*assumed, *others)
         )
         crowded = len(nuisances.folds[0]) == 1 and nuisances.crowded
-        return replace(effects, notes=(*effects.notes, _CROWDED)) if crowded else effects
+        return replace(effects, notes=(*effects.notes, CROWDED)) if crowded else effects
 
     def reuse(self, method: str, **options: Any) -> Self:
         """Another estimator on the same folds and fitted models.

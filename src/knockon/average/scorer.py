@@ -52,6 +52,11 @@ class AverageScorer(Scorer):
             asked=asked,
         )
 
+    def for_outcome(self, outcome: Floats) -> "AverageScorer":
+        nuisances = self.nuisances.for_outcome(outcome)
+        support = replace(self.support, sample=nuisances.sample)
+        return replace(self, sample=nuisances.sample, support=support, nuisances=nuisances)
+
     @cached_property
     def method(self) -> Method:
         return self.asked.suited_to(self.nuisances)
@@ -66,7 +71,7 @@ class AverageScorer(Scorer):
 
     def score(self, rows: Ints) -> Iterator[Scored]:
         weights, repeats, stages = self.weights_on(rows), [], []
-        for found in self._each_repeat(weights):
+        for found in self.each_repeat(weights):
             loading = self._loading(found, weights)
             repeats.append(
                 Estimates.from_influence(found.value, found.influence, loading, self.rule)
@@ -77,7 +82,7 @@ class AverageScorer(Scorer):
                 stages.append(
                     Estimates.from_influence([stage.value, found.value], both, loadings, self.rule)
                 )
-        verdict, facts = self._learners_verdict(), {}
+        verdict, facts = self.learners_verdict(), {}
         if stages and verdict == Verdict():
             verdict, facts["first stage"] = judge_instrument(Estimates.averaged(stages), self.level)
         notes = size_notes(self.nuisances.compared.treatment, loading)
@@ -88,7 +93,7 @@ class AverageScorer(Scorer):
         yield Scored(estimates, [verdict], facts=facts, notes=notes)
 
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
-        each = self._each_repeat(self.weights_on(rows))
+        each = self.each_repeat(self.weights_on(rows))
         return np.mean([found.outcome_weights() for found in each], axis=0)
 
     def bias_bound(self, level: float, without: str | None = None) -> BiasBound:
@@ -100,7 +105,7 @@ class AverageScorer(Scorer):
         weights = self.weights_on(self.population)
         return measure_bias_bound(nuisances, self.method, weights, self.rule, level)
 
-    def _each_repeat(self, weights: Floats) -> Iterator[Functional]:
+    def each_repeat(self, weights: Floats) -> Iterator[Functional]:
         repeats = range(len(self.nuisances.folds))
         return (self.method.estimate(self.nuisances, repeat, weights) for repeat in repeats)
 
@@ -125,7 +130,7 @@ class AverageScorer(Scorer):
             return np.where(arm == 1, means[1], means[0])
         return np.where(arm == 1, *(np.nanmean(self.sample.outcome[arm == k]) for k in (1, 0)))
 
-    def _learners_verdict(self) -> Verdict:
+    def learners_verdict(self) -> Verdict:
         nuisances, learners = self.nuisances, [model.learner for model in self.models.values()]
         if nuisances.instrumented and self.method.name == REGRESSION:
             learners.append(nuisances.treatment_model.learner)

@@ -15,6 +15,7 @@ from knockon.cli.impact import ImpactCommand
 from knockon.cli.network import NetworkCommand
 from knockon.cli.options import Command
 from knockon.cli.reach import ReachCommand
+from knockon.cli.rollout import RolloutCommand
 from knockon.cli.saturation import SaturationCommand
 from knockon.cli.simulate import SimulateCommand
 from knockon.errors import DataError, OptionError
@@ -67,6 +68,7 @@ for _command in (
     NetworkCommand,
     ReachCommand,
     EffectCommand,
+    RolloutCommand,
     ForestCommand,
     DesignCommand,
     SaturationCommand,

@@ -1,14 +1,12 @@
 """knockon effect: an average effect where units do not affect one another."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import knockon as ko
-from knockon.cli.options import Averages, Data, FitsEffect, Models, Text
-from knockon.errors import OptionError
+from knockon.cli.options import Averages, Data, Models, Text, WritesWeights
 
 _UNUSED = {
     "ipw": "outcome_model",
@@ -26,7 +24,7 @@ class MethodName(StrEnum):
     matching = "matching"
 
 
-class EffectCommand(FitsEffect, Averages, Models):
+class EffectCommand(WritesWeights, Averages, Models):
     """Estimate an average effect by AIPW, weighting, regression, matching or differences."""
 
     data: Data
@@ -37,9 +35,6 @@ class EffectCommand(FitsEffect, Averages, Models):
     sensitivity: Annotated[
         bool, Option("--sensitivity", help="Also bound the effect of unmeasured confounding.")
     ] = False
-    outcome_weights: Annotated[
-        Path | None, Option(help="Write the table, with each row's outcome weight, to this file.")
-    ] = None
 
     def run(self) -> None:
         self.check_outputs([self.data], self.outcome_weights)
@@ -52,12 +47,9 @@ class EffectCommand(FitsEffect, Averages, Models):
         elif method == "matching":
             settings.pop("seed", None)
         named = self.instrument, self.time, *self.model_columns
-        table = self.read_units(self.data, *named, others=self.outcome_weights is not None)
-        if self.outcome_weights is not None and "outcome_weight" in table:
-            raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")
+        table = self.read_weighed(self.data, *named)
         fit = self.call(function, table, **settings)
         self.unused(_UNUSED.get(method, ""), f"in {method}")
         results = self.results(fit, *([ko.sensitivity(fit)] if self.sensitivity else []))
-        if self.outcome_weights is not None:
-            self.write(table.assign(outcome_weight=fit.outcome_weights), self.outcome_weights)
+        self.write_weights(table, fit)
         self.emit(*results)

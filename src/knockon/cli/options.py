@@ -272,6 +272,24 @@ class FitsEffect(Reports):
         return results
 
 
+class WritesWeights(FitsEffect):
+    """A command whose estimate is a weighted sum of the table's outcomes."""
+
+    outcome_weights: Annotated[
+        Path | None, Option(help="Write the table, with each row's outcome weight, to this file.")
+    ] = None
+
+    def read_weighed(self, path: Path, *named: Text) -> "pd.DataFrame":
+        table = self.read_units(path, *named, others=self.outcome_weights is not None)
+        if self.outcome_weights is not None and "outcome_weight" in table:
+            raise OptionError("The table already has a column 'outcome_weight'. Rename it first.")
+        return table
+
+    def write_weights(self, table: "pd.DataFrame", fit: "ko.WeightedEffects") -> None:
+        if self.outcome_weights is not None:
+            self.write(table.assign(outcome_weight=fit.outcome_weights), self.outcome_weights)
+
+
 class Designed(Command):
     """A command that models the outcome, and the treatment unless it is told the design."""
 

@@ -11,6 +11,8 @@ from knockon.cli.output import OutputFormat, print_csv
 from knockon.data.replacing import check_outputs, user_path
 from knockon.errors import OptionError
 
+_OF_ONE_PERIOD = "ties process outcome contagion shared_shock policy baseline"
+
 
 class SimulateCommand(Ties):
     """Simulate data on a network, and print the true effects."""
@@ -26,6 +28,7 @@ class SimulateCommand(Ties):
     shared_shock: Annotated[float, Option(help="The sd of noise that neighbours share.")] = 0.0
     policy: Annotated[float, Option(help="The chance of treatment to evaluate.")] = 0.7
     baseline: Annotated[float, Option(help="The chance to compare it with.")] = 0.3
+    periods: Annotated[int | None, Option(help="Simulate a rollout over this many periods.")] = None
     overwrite: Overwrite = False
 
     def run(self) -> None:
@@ -39,20 +42,27 @@ class SimulateCommand(Ties):
             check_outputs(paths, [self.edges])
         if self.edges is not None:
             self.unused("n ties max_degree", "with `edges`")
-        settings = self.given("n ties process outcome contagion shared_shock policy baseline seed")
         network = self.read_ties(self.edges)
-        simulation = ko.simulate(network, max_degree=self.max_degree or None, **settings)
-        truth = simulation.truth.reset_index()
+        if self.periods is None:
+            settings = self.given(f"n {_OF_ONE_PERIOD} seed")
+            simulation = ko.simulate(network, max_degree=self.max_degree or None, **settings)
+            units, ties, truth = simulation.units, simulation.edges, simulation.truth.reset_index()
+            heading = f"True effects of policy {self.policy:g} against {self.baseline:g}"
+        else:
+            self.unused(f"{_OF_ONE_PERIOD} max_degree", "with `periods`")
+            rollout = ko.simulate_rollout(network, n=self.n, periods=self.periods, seed=self.seed)
+            units, ties, truth = rollout.panel, rollout.network.edges(), rollout.truth.reset_index()
+            heading = "True effects of the rollout"
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise OptionError(f"Cannot make the folder {name}: {error.strerror}.") from None
-        for table, path in zip([simulation.units, simulation.edges], paths, strict=True):
+        for table, path in zip([units, ties], paths, strict=True):
             self.write(table, path)
         if self.output_format is OutputFormat.csv:
             print_csv(truth)
         elif self.output_format is OutputFormat.json:
             print(truth.to_json(orient="records", indent=2), flush=True)
         else:
-            print(f"True effects of policy {self.policy:g} against {self.baseline:g}")
+            print(heading)
             print(truth.to_string(index=False, float_format="{:.3f}".format), flush=True)

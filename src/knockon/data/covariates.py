@@ -91,6 +91,12 @@ class Covariates:
             codings.append(replace(coding, is_date=kind is Kind.DATE))
         return cls(tuple(codings), values)
 
+    @classmethod
+    def of_amounts(cls, columns: dict[str, Floats], rows: int) -> "Covariates":
+        """Columns that were computed, and so need no checks."""
+        codings = (_learn_coding(name, None, values) for name, values in columns.items())
+        return cls(tuple(codings), Features.stack(columns, rows).values)
+
     def like(self, frame: pd.DataFrame) -> "Covariates":
         """The same covariates of another table, by name. An unseen category becomes missing."""
         values = allocate(len(frame), len(self.codings))
@@ -107,7 +113,17 @@ class Covariates:
         return replace(self, values=values)
 
     def take(self, rows: Ints | Flags) -> "Covariates":
-        return replace(self, values=np.asfortranarray(self.values[rows]))
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(self, values=np.take(self.values.T, places, axis=1).T)
+
+    def select(self, names: Sequence[str]) -> "Covariates":
+        places = [self.names.index(name) for name in names]
+        return Covariates(tuple(self.codings[j] for j in places), self.values.T[places].T)
+
+    def joined(self, other: "Covariates") -> "Covariates":
+        return Covariates(
+            self.codings + other.codings, np.vstack([self.values.T, other.values.T]).T
+        )
 
     @property
     def names(self) -> tuple[str, ...]:

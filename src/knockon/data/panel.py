@@ -57,9 +57,8 @@ class Panel:
         """
         frame, keep = columns.as_frame(data), list(keep)
         require_separate_roles(outcome, treatment, keep, unit)
-        if time in keep or time in (outcome, treatment, unit):
-            raise OptionError(f"Column {time!r} is the time, so it can have no other role.")
-        units, ids = _units(column(frame, unit, "unit"))
+        require_time_apart(time, [*keep, outcome, treatment, unit])
+        units, ids = unit_codes(column(frame, unit, "unit"))
         period, labels = _periods(column(frame, time, "time"), periods)
         values = columns.numbers_or_answers(column(frame, outcome, "outcome"), "outcome")
 
@@ -78,7 +77,7 @@ class Panel:
         before, after = used & (period == 0), used & (period == 1)
 
         def per_unit(series: pd.Series, rows: Flags, average: bool) -> pd.Series:
-            return _per_unit(series[rows], owners[rows], ids[paired], average)
+            return one_per_unit(series[rows], owners[rows], ids[paired], average)
 
         table = {name: per_unit(column(frame, name, "covariate"), before, True) for name in keep}
         table |= {name: per_unit(column(frame, name, "cluster"), used, False) for name in constant}
@@ -98,16 +97,21 @@ class Panel:
     def earlier(self, values: pd.Series) -> pd.Series:
         """Each unit's value in the earlier period, from a value for each row of the long table."""
         rows = self.shares < 0
-        return _per_unit(values[rows], self.owners[rows], self.ids, average=True)
+        return one_per_unit(values[rows], self.owners[rows], self.ids, average=True)
 
     def spread(self, unit_weights: Floats) -> Floats:
         """Turn weights on the changes into weights on the rows of the long table."""
         return unit_weights[self.owners] * self.shares
 
 
-def _units(series: pd.Series) -> tuple[Ints, pd.Index]:
+def require_time_apart(time: str, others: Sequence[str | None]) -> None:
+    if time in others:
+        raise OptionError(f"Column {time!r} is the time, so it can have no other role.")
+
+
+def unit_codes(series: pd.Series, role: str = "unit") -> tuple[Ints, pd.Index]:
     codes, ids = factorize_ids(series)
-    columns.require_complete(series.mask(codes < 0), "unit")
+    columns.require_complete(series.mask(codes < 0), role)
     return codes, ids
 
 
@@ -115,11 +119,11 @@ def _periods(series: pd.Series, wanted: Sequence[object] | None) -> tuple[Ints, 
     """0 for the earlier period, 1 for the later and -1 for any other, with the two names."""
     columns.require_complete(series, "time")
     codes, distinct = pd.factorize(series)
-    names = [_name(value) for value in distinct]
+    names = [period_name(value) for value in distinct]
     if wanted is None:
         labels = _in_order(series, pd.Series(distinct), names)
     else:
-        labels = [_name(value) for value in np.atleast_1d(np.array(wanted, dtype=object))]
+        labels = [period_name(value) for value in np.atleast_1d(np.array(wanted, dtype=object))]
         if len(labels) != 2 or labels[0] == labels[1] or not set(labels) <= set(names):
             raise OptionError(
                 f"`periods` must name two values of column {series.name!r}, the earlier first. "
@@ -135,7 +139,7 @@ def _in_order(series: pd.Series, distinct: pd.Series, names: list[str]) -> list[
             f"Column {series.name!r} (time) must have two values, but has {len(set(names)):,}: "
             f"{listing(sorted(set(names)), 10)}. Name the two to compare with `periods`."
         )
-    ranks = _ranks(distinct, names)
+    ranks = period_ranks(distinct, names)
     if ranks.isna().any() or ranks.nunique() != 2:
         raise DataError(
             f"It is not obvious which of {listing(sorted(set(names)))} in column {series.name!r} "
@@ -144,7 +148,7 @@ def _in_order(series: pd.Series, distinct: pd.Series, names: list[str]) -> list[
     return [names[ranks.argmin()], names[ranks.argmax()]]
 
 
-def _ranks(distinct: pd.Series, names: list[str]) -> pd.Series:
+def period_ranks(distinct: pd.Series, names: list[str]) -> pd.Series:
     """Something to sort the periods by, missing where their order would be a guess."""
     if isinstance(distinct.dtype, pd.CategoricalDtype) and distinct.cat.ordered:
         return distinct.cat.codes
@@ -167,11 +171,11 @@ def _ranks(distinct: pd.Series, names: list[str]) -> pd.Series:
         return pd.Series(np.nan, text.index)
 
 
-def _name(value: object) -> str:
+def period_name(value: object) -> str:
     return str(value).strip().removesuffix(".0").removesuffix(" 00:00:00")
 
 
-def _per_unit(values: pd.Series, owners: Ints, ids: pd.Index, average: bool) -> pd.Series:
+def one_per_unit(values: pd.Series, owners: Ints, ids: pd.Index, average: bool) -> pd.Series:
     """One value for each unit. Rows that disagree are averaged if that is allowed and possible."""
     if len(values) == len(ids):
         return values.iloc[np.argsort(owners)].reset_index(drop=True)

@@ -168,6 +168,8 @@ class Sample:
         """Columns as covariates, under the role checks. A formula says itself what is an amount."""
         if tuple(names) == self.covariates.names:
             return self.covariates
+        if set(names) <= set(self.covariates.names):
+            return self.covariates.select(names)
         require_separate_roles(self.outcome_name, self.treatment_name, names, self.unit_name)
         table = {name: self.column(name, "covariate").array for name in names}
         covariates = Covariates.from_frame(pd.DataFrame(table, range(len(self))), names)

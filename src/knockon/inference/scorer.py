@@ -15,7 +15,7 @@ from knockon.errors import FitError, OptionError, OverlapError
 from knockon.inference.bounds import BiasBound
 from knockon.inference.estimates import Estimates
 from knockon.inference.intervals import Interval
-from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, worst
+from knockon.inference.status import NO_INTERVAL, WITHHELD, Verdict, withheld_for, worst
 from knockon.inference.support import Support, Term
 from knockon.inference.tails import event_sizes, excess_skewness, skewed_dof, unseen_variance
 from knockon.inference.variance import VarianceRule
@@ -138,8 +138,7 @@ class Scorer(ABC):
         except (OverlapError, FitError) as error:
             if rows is None:
                 raise
-            cause = str(error).split(". ")[0].removesuffix(".")
-            verdicts = [Verdict(WITHHELD, cause[0].lower() + cause[1:])] * len(verdicts)
+            verdicts = [withheld_for(error)] * len(verdicts)
         if left := len(verdicts) - done:
             unknown, nothing = np.full(left, np.nan), sparse.csc_array((len(self.sample), left))
             blank = Scored(Estimates.from_errors(unknown, unknown, nothing))

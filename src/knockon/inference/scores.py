@@ -152,6 +152,8 @@ def _arm_weights(reach: Floats, chance: Floats, own: int, other: int, normalize:
 
 
 def _divide(weights: Floats, chance: Floats) -> Floats:
+    if chance.min() > 0:
+        return weights / chance
     impossible = int(((weights > 0) & (chance <= 0)).sum())
     if impossible:
         raise OverlapError(

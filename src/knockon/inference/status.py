@@ -23,6 +23,12 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=lambda each: _MILDEST_FIRST.index(each.status), default=Verdict())
 
 
+def withheld_for(error: Exception) -> Verdict:
+    """For a part of a result that failed. The reason is the first sentence of the message."""
+    cause = str(error).split(". ")[0].removesuffix(".")
+    return Verdict(WITHHELD, cause[0].lower() + cause[1:])
+
+
 def judge_learners(learners: Sequence[Learner], folds: Folds, *, doubly_robust: bool) -> Verdict:
     """A flexible learner's error is negligible only beside a second model, on held-out rows."""
     flexible = [learner for learner in learners if learner.penalised or not learner.parametric]

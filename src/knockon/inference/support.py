@@ -86,7 +86,7 @@ class Support:
             judged = calibrated_chance(judged, arm, np.ones(len(arm)), _TIMID_SLOPE)
         lacking, barred = extreme(judged, arm.mean()), np.zeros((2, len(arm)), dtype=bool)
         for flags, towards, in_arm in zip(lacking, (judged, -judged), (arm == 0, arm), strict=True):
-            tail = towards > towards[in_arm == 1].max()
+            tail = towards > towards.compress(in_arm == 1).max()
             if tail.mean() > _WIDE_TAIL and tail.mean() * in_arm.sum() > _EXPECTED_IN_TAIL:
                 flags |= tail
         categories = tuple(one_armed_categories(sample, covariates))
@@ -137,8 +137,9 @@ class Support:
             return
         require_shared_ranges(sample, self.covariates)
         control, treated = ((sample.weights > 0) & (sample.treatment == arm) for arm in (0, 1))
-        alone = min(self.lacking[:, arm].any(axis=0).mean() for arm in (control, treated))
-        if alone > REFUSE_ABOVE or chance[treated].min() > chance[control].max():
+        arms = np.flatnonzero(control), np.flatnonzero(treated)
+        alone = min((self.lacking[0] | self.lacking[1])[rows].mean() for rows in arms)
+        if alone > REFUSE_ABOVE or chance[arms[1]].min() > chance[arms[0]].max():
             raise no_overlap(sample)
 
     def leaving(self, terms: Sequence[Term]) -> Flags:
@@ -147,6 +148,8 @@ class Support:
         Leaving out more than a few by their category would change the question. Then they stay,
         and the term is extrapolated.
         """
+        if not self.barred.any():
+            return self.set_aside
         sample = self.sample
         needed = sorted({arm for term in terms for arm in term.needs})
         target = sample.weights * (sample.subset & terms[0].concerns(sample.treatment))
@@ -231,10 +234,11 @@ def weights_excess(effective_units: float, mean: float) -> Verdict:
 
 def too_few(sample: Sample, rows: Ints, arms: Sequence[int], fewest: int) -> str:
     """What these rows lack for an estimate with an interval, or nothing if they have enough."""
-    rows = rows[~np.isnan(sample.outcome[rows])]
-    treatment, parts = sample.treatment[rows], {"": rows}
+    rows = rows if sample.observed.all() else rows[sample.observed[rows]]
+    treatment, parts = sample.treatment.take(rows), {"": rows}
     if sample.binary_treatment:
-        parts = {("untreated ", "treated ")[arm]: rows[treatment == arm] for arm in arms}
+        names = "untreated ", "treated "
+        parts = {names[arm]: rows.compress(treatment == arm) for arm in arms}
     for name, part in parts.items():
         if len(part) < fewest:
             return f"fewer than {fewest} {name}units with an outcome"

@@ -6,7 +6,7 @@ from typing import Any
 
 from knockon.arrays import Floats
 from knockon.data.columns import as_names
-from knockon.data.covariates import Covariates
+from knockon.data.covariates import Covariates, Features
 from knockon.data.formulas import Formula, names_in
 from knockon.data.sample import Sample
 from knockon.errors import OptionError, require_count, suggestion
@@ -81,8 +81,12 @@ class Model:
     def features(self, sample: Sample) -> Floats:
         if self.formula is None:
             return self.learner.features(self.covariates(sample))
+        return with_intercept(self.expanded(sample).values)
+
+    def expanded(self, sample: Sample) -> Features:
+        """The columns of the formula."""
         roles = (sample.outcome_name, sample.treatment_name)
-        return with_intercept(Formula.learn(self.formula, sample.frame, forbidden=roles)[1].values)
+        return Formula.learn(self.formula or "1", sample.frame, forbidden=roles)[1]
 
     def simplified(self, sample: Sample) -> "Model":
         """With nothing to read, any learner is a mean, and a linear model says so exactly."""

@@ -102,7 +102,8 @@ class CrossFit:
         for fold, fitted in enumerate(self.fits if self.learner.parametric else ()):
             if fitted is not None:
                 rows = self.folds.held_out(fold)
-                total[fitted.trained] += fitted.influence(columns[rows], rows, on_log_odds)
+                found = fitted.influence(columns.take(rows, axis=0), rows, on_log_odds)
+                total[fitted.trained] = total.take(fitted.trained, axis=0) + found
         return total.reshape(slopes.shape)
 
     def _fitted(self, fold: int) -> FittedModel:

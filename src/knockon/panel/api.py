@@ -1,19 +1,26 @@
-"""Difference in differences for two periods, plain or doubly robust."""
+"""Difference in differences: for two periods, and for a rollout over many."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from knockon.average.methods import AIPW, IPW, REGRESSION, Method
-from knockon.average.nuisances import Nuisances
-from knockon.average.scorer import AverageScorer
 from knockon.data.columns import Table, as_frame
 from knockon.data.places import Conley
-from knockon.data.sample import PANEL_ROLES, Sample
-from knockon.errors import require_choice
+from knockon.data.rollout import Rollout
+from knockon.data.sample import PANEL_ROLES, ROLES, Sample
+from knockon.errors import OptionError, require_choice, require_count
+from knockon.inference.hac import NetworkHAC
 from knockon.inference.rules import variance_rule
 from knockon.models.choice import parse_models
-from knockon.models.learners.linear import Linear
+from knockon.network.dependence import Dependence
+from knockon.network.exposure import Threshold
+from knockon.network.setting import Setting
+from knockon.panel.fitting import Fitting
+from knockon.panel.plan import RolloutPlan
 from knockon.panel.result import DidEffects
+from knockon.panel.spillover import on_network
+from knockon.panel.study import EventStudy
+from knockon.panel.timing import Timing
 from knockon.results.calls import picked, recorded
 
 
@@ -77,11 +84,88 @@ def did(
     data, models = as_frame(data), parse_models(outcome_model, treatment_model, "linear", trees)
     read = [name for model in models for name in model.own_columns(data.columns)]
     sample = Sample.from_panel(**picked(locals(), PANEL_ROLES), keep=read)
-    if folds is None:
-        folds = 1 if all(type(model.learner) is Linear for model in models) else 5
-    nuisances = Nuisances.plan(
-        sample, models, folds=folds, repeats=repeats, seed=seed, n_jobs=n_jobs
-    )
-    rule = variance_rule(nuisances.sample, n_jobs=n_jobs)
-    scorer = AverageScorer.of(nuisances, Method(method, "att", normalize, clip), rule, level)
-    return DidEffects._describe(scorer)._with_groups(by)
+    asked = Method(method, "att", normalize, clip)
+    fitting = Fitting(models, asked, folds, repeats, level, seed, n_jobs)
+    return DidEffects._describe(fitting.scorer(sample))._with_groups(by)
+
+
+@recorded
+def event_study(
+    data: Table,
+    *,
+    outcome: str,
+    covariates: str | Iterable[str],
+    time: str,
+    unit: str | Iterable[str] | None = None,
+    treatment: str | None = None,
+    start: str | None = None,
+    control: Literal["not_yet", "never"] = "not_yet",
+    anticipation: int = 0,
+    network: Any = None,
+    exposure: Threshold | Literal["any"] = "any",
+    radius: int = 1,
+    variance: NetworkHAC | Conley | None = None,
+    drop_unknown: bool = False,
+    outcome_model: Any = None,
+    treatment_model: Any = None,
+    folds: int | str | None = None,
+    repeats: int = 1,
+    clip: float = 0.01,
+    cluster: str | None = None,
+    weights: str | None = None,
+    subset: str | None = None,
+    treated: object = None,
+    trees: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> EventStudy:
+    """The effects of a treatment that units take up at different times, and then keep.
+
+    Each cohort and period is one doubly robust `did` (Callaway and Sant'Anna 2021). With a network,
+    units that have a treated neighbour are no longer taken for controls.
+
+    Args:
+        data: A long table, with a row for each unit and period.
+        covariates: Columns that trends may depend on, read in each comparison's earlier period.
+        time: The column of periods.
+        unit: The column of ids. Without it, the rows are repeated cross-sections.
+        treatment: A column that is 1 in a unit's treated periods, and 0 in its others.
+        start: Or else a column of first treated periods, in which 0 or an empty cell means never.
+        control: Whether controls are "not_yet" treated or exposed, or "never".
+        anticipation: For how many periods before its start a treatment may have an effect.
+        network: Ties, groups or places, along which a treatment may spill over.
+        exposure: "any" treated neighbour exposes a unit; or give a `ko.Threshold`.
+        radius: How many steps along ties a treatment can reach. Places have their own rings.
+        variance: A `Conley` or a `NetworkHAC`. By default that of the network or the clusters.
+
+    The other arguments are those of `did`.
+
+    Returns:
+        The term `att`, or with a network `total`, `direct` and `spillover`.
+
+    Example:
+        >>> sim = ko.simulate_rollout(n=400, periods=3)
+        >>> study = ko.event_study(sim.panel, **sim.roles, network=sim.network)
+        >>> figure = study.plot()
+    """
+    require_count("anticipation", anticipation, least=0)
+    table, models = as_frame(data), parse_models(outcome_model, treatment_model, "linear", trees)
+    if models[1].design is not None:
+        raise OptionError("A design gives one chance of treatment, and a rollout has many starts.")
+    fitting = Fitting(models, Method(AIPW, "att", clip=clip), folds, repeats, level, seed, n_jobs)
+    read = [name for model in models for name in model.own_columns(table.columns)]
+    roles = picked(locals(), f"{ROLES.removeprefix('data')} time start")
+    rollout = Rollout.from_table(table, **roles, keep=read)
+    timing = Timing(rollout.start, len(rollout.periods), anticipation, control == "never")
+    plan = RolloutPlan(rollout, timing, fitting)
+    if network is not None:
+        options = picked(locals(), "radius drop_unknown seed n_jobs")
+        setting = Setting.build(rollout.sample, network, **options)
+        threshold = exposure if isinstance(exposure, Threshold) else None
+        return EventStudy._fit(*on_network(plan, setting, threshold, variance))
+    if exposure != "any" or radius != 1 or isinstance(variance, NetworkHAC):
+        raise OptionError("`exposure`, `radius` and a network's variance need a `network`.")
+    if timing.never_only and (rollout.start < timing.periods + anticipation).all():
+        raise OptionError("Every unit is treated in the end, so set `control` to 'not_yet'.")
+    return EventStudy._fit(plan, Dependence(variance_rule(rollout.sample, n_jobs=n_jobs)))

@@ -52,10 +52,11 @@ def contrast_groups(
     widened = t_interval(gaps.values, gaps.std_errors, gaps.dof, level, below, above)
     found[INTERVAL] = np.transpose(widened)
     least = replace(gaps, values=beyond_bias(gaps.values, below, above))
-    return Contrasts(found, gaps, _joint_tests(found[["term", *others]], least))
+    return Contrasts(found, gaps, joint_tests(found[["term", *others]], least))
 
 
-def _joint_tests(keys: pd.DataFrame, gaps: Estimates) -> pd.DataFrame:
+def joint_tests(keys: pd.DataFrame, gaps: Estimates) -> pd.DataFrame:
+    """For the rows that share their keys, the Wald test that all of them are zero."""
     covariance, tests = gaps.covariance(), []
     for _, alike in keys.groupby(list(keys), sort=False, dropna=False):
         rows = alike.index[gaps.std_errors[alike.index] > 0]

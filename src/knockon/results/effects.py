@@ -206,8 +206,7 @@ class Differences(Effects):
         return f"On {self.outcome_name}, the groups {verdict} in {term!r} (joint p {p_value})."
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        tests = self._tests.drop(columns=["statistic", "p_value"]).map(findings.key_text)
-        tests["p"] = self._tests["p_value"].map(findings.p_text)
+        tests = findings.tests_as_text(self._tests)
         return super().tables() | {"Tests that the groups are all alike": tests}
 
 

@@ -12,6 +12,8 @@ from knockon.results.tabulation import key_columns
 from knockon.rounding import format_number
 
 _ROWS_IN_FINDING = 3
+_PLURALS = {"group": "groups", "policy": "policies"}
+_PLURALS |= {"cohort": "cohorts", "event_time": "event times", "ring": "rings"}
 _STATUS_NOTES = {
     WITHHELD: "Withheld",
     NO_INTERVAL: "No interval",
@@ -54,6 +56,11 @@ def as_text(table: pd.DataFrame, level: float) -> pd.DataFrame:
     return shown if (table["status"] == SOUND).all() else shown.assign(status=table["status"])
 
 
+def tests_as_text(tests: pd.DataFrame) -> pd.DataFrame:
+    shown = tests.drop(columns=["statistic", "p_value"]).map(key_text)
+    return shown.assign(p=tests["p_value"].map(p_text))
+
+
 def status_notes(table: pd.DataFrame) -> list[str]:
     """For each status but sound: the rows that have it, and the first one's reason."""
     notes = []
@@ -73,12 +80,12 @@ def p_text(p_value: float) -> str:
 def key_text(value: Any) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
 
 def _where(rows: pd.DataFrame) -> str:
     """Which groups or policies some rows belong to, if the table has several."""
-    for key, plural in (("group", "groups"), ("policy", "policies"), ("ring", "rings")):
+    for key, plural in _PLURALS.items():
         if key in rows and (values := rows[key].dropna().unique().tolist()):
             if len(values) == 1:
                 return f" for {key} {listing(values)}"

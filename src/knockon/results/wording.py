@@ -37,7 +37,7 @@ MISSING_AT_RANDOM = "Given treatment and covariates, outcomes are missing at ran
 
 _STRAINED, _STRAINED_SHARE = 0.05, 0.1
 _LITTLE_DOSE_LEFT = 0.1
-_FEW_EFFECTIVE = 30
+FEW_EFFECTIVE = 30
 _FEW_DOSES = 6
 _COVARIATES_SHOWN = 30
 _KIND_HEADINGS = {Kind.AMOUNT: "as amounts", Kind.CATEGORY: "as categories", Kind.DATE: "as dates"}
@@ -69,9 +69,7 @@ def sample_facts(scorer: Scorer) -> dict[str, str]:
 def sample_notes(scorer: Scorer) -> Iterator[str]:
     """On overlap, on what is missing, and on units that were left out."""
     sample, support = scorer.sample, scorer.support
-    yield from _category_notes(scorer)
-    if support.judged is not None:
-        yield from _propensity_notes(scorer, support.judged)
+    yield from overlap_notes(scorer)
     if support.dose_left < _LITTLE_DOSE_LEFT:
         yield (
             f"Poor overlap: the covariates explain {1 - support.dose_left:.0%} of the variance of "
@@ -91,6 +89,12 @@ def sample_notes(scorer: Scorer) -> Iterator[str]:
     yield from () if sample.panel is None else sample.panel.notes
 
 
+def overlap_notes(scorer: Scorer) -> Iterator[str]:
+    yield from _category_notes(scorer)
+    if scorer.support.judged is not None:
+        yield from _propensity_notes(scorer, scorer.support.judged)
+
+
 def describe_folds(repeats: Sequence[Folds], column: str | None) -> str:
     if len(repeats[0]) == 1:
         return "none"
@@ -101,7 +105,7 @@ def describe_folds(repeats: Sequence[Folds], column: str | None) -> str:
 def size_notes(treatment: Floats, loading: Floats) -> list[str]:
     """Say when a few units carry one arm, so that a large-sample interval is not to be trusted."""
     fewest = min(effective_size(loading[treatment == arm]) for arm in (0, 1))
-    if not 0 < fewest < _FEW_EFFECTIVE:
+    if not 0 < fewest < FEW_EFFECTIVE:
         return []
     return [
         f"One arm counts for only {fewest:.0f} equally weighted units, so the interval may be too "
@@ -178,7 +182,8 @@ def _needed(scorer: Scorer) -> list[int]:
 
 def _beyond(scorer: Scorer, chance: Floats, margin: float) -> Flags:
     share = scorer.support.sample.treatment.mean()
-    return extreme(chance[scorer.population], share, margin)[_needed(scorer)].sum(axis=0) > 0
+    flags = extreme(chance[scorer.population], share, margin)
+    return np.logical_or.reduce(flags[_needed(scorer)], axis=0)
 
 
 def _propensities(scorer: Scorer) -> str:

@@ -65,16 +65,14 @@ class LinearFit(FittedModel):
 
     def influence(self, slopes: Floats, rows: Ints, on_log_odds: bool) -> Floats:
         """This is the sandwich variance of the stacked estimating equations, a model at a time."""
-        index = self.task.features @ self.glm.coefficients
-        mean = self.predict_rows(rows)[:, None]
-        if not on_log_odds:
-            slopes = slopes * self.glm.slope(mean)
-        elif not self.glm.logistic:
-            slopes = slopes / (mean * (1 - mean))
-        fitted, weights = self.glm.mean(index[self.trained]), self.task.weights[self.trained]
-        residual = self.task.target[self.trained] - fitted
+        if on_log_odds != self.glm.logistic:
+            mean = self.predict_rows(rows)[:, None]
+            slopes = slopes / (mean * (1 - mean)) if on_log_odds else slopes * self.glm.slope(mean)
+        fitted = self.glm.predict(self.task.features).take(self.trained)
+        residual = self.task.target.take(self.trained) - fitted
         if self.crowded:
-            residual = restored(residual, self.task.rows(self.trained), self.glm, weights, fitted)
+            design, weights = self.task.rows(self.trained), self.task.weights[self.trained]
+            residual = restored(residual, design, self.glm, weights, fitted)
         return self._sensitivity(slopes, rows) * residual[:, None]
 
     @property
@@ -83,10 +81,12 @@ class LinearFit(FittedModel):
 
     def _sensitivity(self, on_index: Floats, rows: Ints) -> Floats:
         """How far a unit of each training row's residual moves sums of the indexes of `rows`."""
-        design, padded = self.task.features, np.zeros((len(self.task.target), on_index.shape[1]))
-        padded[rows] = on_index
+        design, padded = self.task.features, on_index
+        if len(rows) < len(design):
+            padded = np.zeros((len(design), on_index.shape[1]))
+            padded[rows] = on_index
         moves = self.glm.sensitivity(design, self.task.queries.T @ padded)
-        return self.task.weights[self.trained, None] * moves[self.trained]
+        return (self.task.weights[:, None] * moves).take(self.trained, axis=0)
 
 
 def _separates(design: Floats, target: Floats) -> bool:

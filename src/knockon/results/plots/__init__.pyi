@@ -6,5 +6,6 @@ from . import (
     forest as forest,
     impact as impact,
     network as network,
+    rollout as rollout,
 )
 from .canvas import Figure as Figure
