@@ -94,16 +94,16 @@ def main():
         "validation",
         "rollout",
         "## Rollouts",
-        f"From `python -m benchmarks.studies.rollout`, on `ko.simulate_rollout` with {SIZE:,} units: "
-        "on a graph of mean degree 4, in villages of 3 to 12, and on a map with two rings. Trends "
-        "depend on a covariate and on degree, and neighbours share shocks. A wrong model is a "
-        "constant, and the other is linear. Each term has its bias in standard deviations, and the "
-        f"coverage of its 95% interval, in {RUNS} runs of three periods. Chance moves the first by "
+        f"From `python -m benchmarks.studies.rollout`, on `ko.simulate_rollout` with {SIZE:,} "
+        "units: on a graph of mean degree 4, in villages of 3 to 12, and on a map with two rings. "
+        "Trends depend on a covariate and on degree, and neighbours share shocks. A wrong model "
+        "is a constant, and the other is linear. Each term has its bias in standard deviations and "
+        f"its 95% interval's coverage, in {RUNS} runs of three periods. Chance moves the first by "
         f"{RUNS**-0.5:.2f} and the second by {100 * (0.0475 / RUNS) ** 0.5:.1f} points.",
         markdown([overall_row(setting, wrong) for setting in networks() for wrong in WRONG]),
-        f"In {JOINT_RUNS} runs of four periods with linear models, the 95% band is over all 15 event "
-        "times of the three terms, and each term's test is at 5%. The estimate that ignores "
-        "spillover is held against the total effect.",
+        f"In {JOINT_RUNS} runs of four periods with linear models, the 95% band is over all 15 "
+        "event times of the three terms, and each term's test is at 5%. The estimate that "
+        "ignores spillover is held against the total effect.",
         markdown([joint_row(setting) for setting in networks()]),
     )
 

@@ -32,10 +32,14 @@ def simulated(network):
     return ko.simulate_rollout(network, n=SIZE, periods=3)
 
 
+def without_noise(sim):
+    return sim.panel.eval("outcome = x * period + direct_effect + spillover_effect")
+
+
 @pytest.mark.parametrize("network", [None, VILLAGES, MAP], ids=["graph", "villages", "map"])
 def test_without_noise_each_term_is_exact_and_ignoring_spillover_is_not(fit, network):
     sim = simulated(network)
-    panel = sim.panel.eval("outcome = x * period + direct_effect + spillover_effect")
+    panel = without_noise(sim)
     found = fit(sim, panel)
     rows = found.tidy().set_index("term")
     assert_allclose(rows.estimate, sim.truth, atol=0.02 if network is MAP else 1e-9)
@@ -51,14 +55,14 @@ def test_without_noise_each_term_is_exact_and_ignoring_spillover_is_not(fit, net
     assert balance.std_difference.abs().max() < 1e-6
 
 
-def test_rings(fit):
-    sim = simulated(MAP)
-    panel = sim.panel.eval("outcome = x * period + direct_effect + spillover_effect")
+@pytest.mark.parametrize(("network", "radius"), [(MAP, 1), (None, 2)])
+def test_rings(fit, network, radius):
+    """On the map the outer ring has half the effect, and on the graph none."""
+    sim = simulated(network)
+    panel = without_noise(sim)
     others = panel.spillover_effect[(panel.treated == 0) & (panel.spillover_effect > 0)]
-    expected = others.groupby(others < 0.4).mean()  # the outer ring has half the effect
-    assert_allclose(fit(sim, panel).by_ring().tidy().estimate, expected)
-    steps = fit(simulated(None), radius=2).by_ring().tidy()
-    assert steps.conf_low[0] > 0 and steps.conf_low[1] < 0 < steps.conf_high[1]
+    expected = [*others.groupby(others < 0.4).mean(), 0][:2]
+    assert_allclose(fit(sim, panel, radius=radius).by_ring().tidy().estimate, expected, atol=1e-9)
 
 
 def test_groups_are_their_cliques_with_clusters(fit):

@@ -35,7 +35,7 @@ class Neighbours:
 
     @cached_property
     def first_exposed(self) -> Ints:
-        exposed = self.treated.any(axis=1)
+        exposed = self.treated.sum(axis=1) > 0
         if self.threshold is not None:
             scales = np.array(self.setting.ring_scales)  # so that ties count by their own weights
             share = ratio(np.tensordot(scales, self.treated, (0, 1)), scales @ self.sizes)
