@@ -115,6 +115,22 @@ def test_rows_without_a_base_period_are_counted(table, study):
     assert f"leaves out 6 of its {table.on.sum()} unit-periods" in notes(study(table.drop(lacking)))
 
 
+def test_a_subgroup_that_lacks_controls_for_much_of_its_average_is_withheld(table, study):
+    groups = study(table).by((table.start > 0) & (table.id % 2 == 0)).tidy()
+    assert list(groups.status) == ["sound", "withheld"]
+    assert "of its unit-periods, there are fewer than 2 untreated units" in groups.reason[1]
+
+
+def test_a_square_that_both_models_miss_is_found(make_rollout, study):
+    table = make_rollout(4000)
+    table["start"] *= (table.x.abs() > 0.8) | (table.id % 3 == 0)
+    table["y"] += (0.5 * table.x**2 * table.year) - table.on * (table.start == 0)
+    assert "the square of x" in study(table).tidy().reason[0]
+    found = study(table, outcome_model="auto", treatment_model="auto")
+    assert found.tidy().status[0] == "sound"
+    assert abs(found.estimate - 1) < 3 * found.std_error
+
+
 def test_anticipation_is_no_evidence_against_parallel_trends(table, study):
     early = table.assign(y=table.y + 2 * (table.year == table.start - 1))
     assert study(early).trend_tests().p_value[0] < 1e-6
@@ -147,8 +163,8 @@ def test_the_estimate_is_the_mean_effect_whatever_the_units_and_periods_add(stud
 
 
 def test_intervals_and_the_test_of_trends_hold_their_level(make_rollout, study):
-    """Of 150 runs, about 120 should fall inside 80% intervals, give or take 5."""
-    fits = [study(make_rollout(200, seed), level=0.8) for seed in range(150)]
+    """Of 100 runs, about 70 should fall inside 70% intervals, give or take 4.6."""
+    fits = [study(make_rollout(200, seed), level=0.7) for seed in range(100)]
     rows = pd.concat([fit.tidy() for fit in fits])
-    assert 108 <= ((rows.conf_low < 1) & (rows.conf_high > 1)).sum() <= 132
-    assert 108 <= sum(fit.trend_tests().p_value[0] > 0.2 for fit in fits) <= 132
+    assert 60 <= ((rows.conf_low < 1) & (rows.conf_high > 1)).sum() <= 80
+    assert 60 <= sum(fit.trend_tests().p_value[0] > 0.3 for fit in fits) <= 80

@@ -24,6 +24,7 @@ from knockon.results.wording import FEW_EFFECTIVE, overlap_notes
 
 MOST_COMPARISONS = 20_000
 _ROWS_KEPT = 1_000_000  # in all comparisons; beyond this, models are fitted again when needed
+_CONTROLS_PER_COEFFICIENT = 2
 _FEW_TREATED = Verdict(EXTRAPOLATED, "the cohort is too small for a model of who is in it")
 _NONE_CLEAN = "too few clean controls are left; a threshold as `exposure` would leave more"
 _NO_CONTROLS = {
@@ -118,7 +119,9 @@ def _fit_cohort(plan: RolloutPlan, cohort: list[TwoByTwo]) -> Iterator[Fitted]:
 
 def _fit(plan: RolloutPlan, comparison: TwoByTwo, contrasts: list[Contrast]) -> Fitted:
     controls, clusters = np.flatnonzero(contrasts[0].others), plan.rollout.sample.clusters
-    if len(controls) < 2 or (clusters is not None and np.ptp(clusters[controls]) == 0):
+    coefficients = 1 + plan.adjustment(comparison.base).covariates.width
+    fewest = min(_CONTROLS_PER_COEFFICIENT * coefficients, FEW_EFFECTIVE)
+    if len(controls) < fewest or (clusters is not None and np.ptp(clusters[controls]) == 0):
         return Fitted(verdict=Verdict(WITHHELD, _NO_CONTROLS[comparison.term]))
     if not all(each.target.any() and np.count_nonzero(each.others) > 1 for each in contrasts):
         return Fitted(verdict=Verdict(WITHHELD, "outcomes are lacking in one of the two periods"))
@@ -155,5 +158,5 @@ def _fit_part(
             raise
     # So few units can stand apart by chance. A model of the controls' outcomes then adjusts alone.
     plain = [replace(m, learner=Linear()) if isinstance(m.learner, Auto) else m for m in models]
-    scorer = replace(fitting, models=(plain[0], plain[1])).scorer(evenly, fewest=1)
-    return FittedContrast(contrast.sign, units, scorer), _FEW_TREATED
+    fitting = replace(fitting, models=(plain[0], plain[1]), chosen_folds=fitting.folds)
+    return FittedContrast(contrast.sign, units, fitting.scorer(evenly, fewest=1)), _FEW_TREATED

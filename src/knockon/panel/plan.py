@@ -9,6 +9,7 @@ import pandas as pd
 
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.covariates import Covariates
+from knockon.data.roles import refuse_cluster_codes
 from knockon.data.rollout import Rollout
 from knockon.data.sample import Sample
 from knockon.inference.leftover import Leftover
@@ -99,6 +100,7 @@ class RolloutPlan:
             table |= own
             models.append(replace(model, formula=None, columns=tuple(own)))
         covariates = Covariates.from_frame(pd.DataFrame(table, range(len(sample))), list(table))
+        refuse_cluster_codes(covariates, sample.cluster_name)
         return self._adjustments.setdefault(period, Adjustment(covariates, (models[0], models[1])))
 
     def contrasts(self, comparison: TwoByTwo) -> list[Contrast]:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from knockon.arrays import Flags, Floats
-from knockon.errors import OptionError
+from knockon.errors import OptionError, OverlapError
 from knockon.network.dependence import Dependence
-from knockon.panel import wording
+from knockon.panel import diagnostics, wording
 from knockon.panel.averages import COHORT, EVENT_TIME, RING, TIME
 from knockon.panel.cells import Cells
 from knockon.panel.plan import RolloutPlan
@@ -130,7 +130,7 @@ class EventStudy(WeightedEffects):
             >>> sim = ko.simulate_rollout(n=400, periods=3)
             >>> table = ko.event_study(sim.panel, **sim.roles).controls()
         """
-        return wording.control_counts(self._scorer.cells.plan)
+        return diagnostics.control_counts(self._scorer.cells.plan)
 
     @cached_property
     def ignoring_spillover(self) -> "EventStudy":
@@ -213,6 +213,8 @@ class EventStudy(WeightedEffects):
         if self._summary is not None:
             return self._summary._compared_weights()
         table = (self._whole or self)._table.dropna(subset="estimate")
+        if table.empty:
+            raise OverlapError("Every estimate is withheld, so there are no outcome weights.")
         named = len(self._scorer.terms) > 1
         return {f"({t})" if named else "": self._scorer.sides(k) for k, t in table["term"].items()}
 
@@ -228,32 +230,7 @@ class EventStudy(WeightedEffects):
         return super()._diagnostics() | {"overlap": overlap}
 
     def _propensities(self) -> pd.DataFrame:
-        """Of the main term's comparisons at event time 0."""
-        scorer, keys = self._scorer, self._scorer.cells.keys
-        places = np.flatnonzero((keys["term"] == self.headline[0]) & (keys[EVENT_TIME] == 0))
-        tables = [
-            pd.DataFrame(
-                {
-                    "unit": self.sample.labels[part.units],
-                    "cohort": scorer.cells.plan.rollout.periods.labels[keys[COHORT][place]],
-                    "treated": part.scorer.sample.treatment == 1,
-                    "propensity": part.scorer.support.propensity,
-                }
-            )
-            for place, fitted in zip(places, scorer.cells.fitted(places.tolist()), strict=True)
-            for part in fitted.parts[:1]
-        ]
-        if not tables:
-            raise OptionError(f"{self.headline[0]!r} is withheld, so it has no propensities.")
-        return pd.concat(tables, ignore_index=True)
+        return diagnostics.propensities(self._scorer.cells, self.headline[0])
 
     def _weight_table(self) -> pd.DataFrame:
-        sides = zip(
-            ("treated", "untreated"), next(iter(self._compared_weights().values())), strict=True
-        )
-        scale, labels = len(self._scorer.population), self.sample.labels
-        table = pd.concat(
-            pd.DataFrame({"arm": arm, "unit": labels, "weight": scale * side})
-            for arm, side in sides
-        )
-        return table[table["weight"].abs() > 1e-9].reset_index(drop=True)
+        return diagnostics.weights(self._scorer, next(iter(self._compared_weights().values())))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from knockon.average.result import CROWDED
 from knockon.errors import listing
@@ -66,32 +65,18 @@ def notes(cells: Cells) -> Iterator[str]:
         )
     for term in plan.timing.dates:
         yield from _left_out(cells, term)
-    flagged = [
-        place for place in np.flatnonzero(cells.after).tolist() if cells.effects[place].notes
-    ]
+    after = np.flatnonzero(cells.after).tolist()
+    flagged = [place for place in after if cells.effects[place].notes]
     if flagged:
         first, name = cells.comparisons[flagged[0]], rollout.periods.name
         yield (
-            f"{len(flagged):,} of {cells.after.sum():,} comparisons have notes on overlap, such as "
+            f"{len(flagged):,} of {len(after):,} comparisons have notes on overlap, such as "
             f"{first.term!r} for cohort {name(first.cohort)} in {name(first.time)}. "
             + " ".join(cells.effects[flagged[0]].notes)
         )
     if any(effect.crowded for effect in cells.effects):
         yield CROWDED
     yield from idle_trees_notes(*plan.fitting.models)
-
-
-def control_counts(plan: RolloutPlan) -> pd.DataFrame:
-    timing, main = plan.timing, next(iter(plan.timing.dates))
-    rows = []
-    for time, seen in enumerate(plan.rollout.seen):
-        treated = timing.treated <= time
-        flags = {"treated": treated}
-        if timing.exposed is not None:
-            flags["exposed"] = (timing.exposed <= time) & ~treated
-        flags["controls"] = timing.controls(main, time)
-        rows.append({name: np.count_nonzero(each & seen) for name, each in flags.items()})
-    return pd.DataFrame(rows, plan.rollout.periods.labels.rename("time")).reset_index()
 
 
 def _left_out(cells: Cells, term: str) -> Iterator[str]:
