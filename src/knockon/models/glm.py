@@ -16,7 +16,7 @@ MILD_PENALTY = 0.02  # enough to survive separation
 FIRM_PENALTY = 1.0  # for few events, and for separated classes where other rows will be predicted
 _BLOCK_CELLS = 1 << 17
 _WARM_START_ROWS = 30_000
-_NARROW, _WIDE = 7, 100  # columns; BLAS is slow at the product of two narrow matrices
+_NARROW, _WIDE = 9, 100  # columns; BLAS is slow at the product of two narrow matrices
 _MOSTLY_ZEROS = 0.08
 
 
@@ -132,11 +132,13 @@ def weighted_gram(design: Any, weights: Floats) -> Floats:
     """X'WX, in blocks that stay in cache."""
     if sparse.issparse(design):
         return (design.T @ (sparse.diags_array(weights) @ design)).toarray()
-    if design.shape[1] < _NARROW and design.flags.f_contiguous and len(design) > 2048:
-        return np.array([design.T @ (column * weights) for column in design.T])
+    gram = np.zeros((design.shape[1], design.shape[1]))
+    if len(gram) < _NARROW and design.flags.f_contiguous and len(design) > 2048:
+        for j, column in enumerate(design.T):
+            gram[j, j:] = gram[j:, j] = (column * weights) @ design[:, j:]
+        return gram
     rows = max(2048, _BLOCK_CELLS // design.shape[1])
     root = np.sqrt(weights)[:, None]
-    gram = np.zeros((design.shape[1], design.shape[1]))
     for start in range(0, len(design), rows):
         block = design[start : start + rows] * root[start : start + rows]
         gram += block.T @ block
