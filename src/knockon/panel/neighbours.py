@@ -15,7 +15,7 @@ from knockon.network.terms.default import MAX_LEVELS_SHARED, rounded
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbours:
+class RolloutExposure:
     setting: Setting
     treated: Floats  # periods by rings by units: the treated total
     threshold: Threshold | None  # by default one treated neighbour exposes a unit
@@ -23,7 +23,7 @@ class Neighbours:
     @classmethod
     def of(
         cls, setting: Setting, start: Ints, periods: int, threshold: Threshold | None
-    ) -> "Neighbours":
+    ) -> "RolloutExposure":
         require_room(len(start), periods * len(setting.rings))
         on = (start[:, None] <= np.arange(periods)).astype(float)
         return cls(setting, np.stack([(ring @ on).T for ring in setting.rings], axis=1), threshold)

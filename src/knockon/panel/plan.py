@@ -16,7 +16,7 @@ from knockon.inference.leftover import Leftover
 from knockon.models.choice import Model, covariates_read
 from knockon.models.learners.auto import Auto
 from knockon.panel.fitting import Fitting
-from knockon.panel.neighbours import Neighbours
+from knockon.panel.neighbours import RolloutExposure
 from knockon.panel.timing import DIRECT, Timing, TwoByTwo
 
 _FEWEST_ALIKE = 2  # controls with an exposure history, for treated units that have it to be kept
@@ -43,7 +43,7 @@ class RolloutPlan:
     rollout: Rollout
     timing: Timing
     fitting: Fitting
-    neighbours: Neighbours | None = None
+    neighbours: RolloutExposure | None = None
     _adjustments: dict[int, Adjustment] = field(default_factory=dict, init=False)
 
     @cached_property

@@ -9,7 +9,7 @@ from knockon.models.glm import fit_glm, with_intercept
 from knockon.network.dependence import Dependence, choose_rule
 from knockon.network.exposure import Threshold
 from knockon.network.setting import Setting
-from knockon.panel.neighbours import Neighbours
+from knockon.panel.neighbours import RolloutExposure
 from knockon.panel.plan import RolloutPlan
 
 
@@ -18,7 +18,7 @@ def on_network(
 ) -> tuple[RolloutPlan, Dependence]:
     """How far dependence reaches is judged from each unit's change over all of its periods."""
     sample, start, periods = setting.sample, plan.rollout.start, plan.timing.periods
-    neighbours = Neighbours.of(setting, start, periods, threshold)
+    neighbours = RolloutExposure.of(setting, start, periods, threshold)
     timing = replace(plan.timing, exposed=neighbours.first_exposed, nearest=neighbours.nearest)
     plan = RolloutPlan(replace(plan.rollout, sample=sample), timing, plan.fitting, neighbours)
 
