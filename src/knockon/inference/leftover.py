@@ -12,7 +12,7 @@ from knockon.arrays import Floats, Ints, ratio
 from knockon.data.covariates import Covariates
 from knockon.data.sample import Sample
 from knockon.inference.status import EXTRAPOLATED, Verdict
-from knockon.models.glm import independent_columns, invert, with_intercept
+from knockon.models.glm import column_products, independent_columns, invert, with_intercept
 
 _SAMPLED_ROWS = 10_000
 _MOST_COLUMNS = 12
@@ -70,7 +70,7 @@ class Leftover:
 
     def _sums(self, vector: Floats) -> tuple[Floats, Floats]:
         """Each term times the vector, over all units, and how large chance alone would make it."""
-        moments = self.columns.T @ (self.columns * vector[:, None])
+        moments = column_products(self.columns, vector)
         squares = vector[self.rows] ** 2
         noise = np.sqrt(squares @ self.sampled * (vector @ vector) / (squares.sum() or 1))
         return moments[self.pairs] - moments[0] @ self.explained, noise

@@ -102,8 +102,11 @@ class CrossFit:
         for fold, fitted in enumerate(self.fits if self.learner.parametric else ()):
             if fitted is not None:
                 rows = self.folds.held_out(fold)
-                found = fitted.influence(columns.take(rows, axis=0), rows, on_log_odds)
-                total[fitted.trained] = total.take(fitted.trained, axis=0) + found
+                asked = columns if len(rows) == len(columns) else columns.take(rows, axis=0)
+                found = fitted.influence(asked, rows, on_log_odds)
+                if len(self.fits) > 1:
+                    found = found + total.take(fitted.trained, axis=0)
+                total[fitted.trained] = found
         return total.reshape(slopes.shape)
 
     def _fitted(self, fold: int) -> FittedModel:

@@ -64,6 +64,8 @@ class Folds:
         return int(self.labels.max()) + 1
 
     def held_out(self, fold: int) -> Ints:
+        if not self.labels.any():
+            return np.arange(len(self.labels))
         return np.flatnonzero(self.labels == fold)
 
     def training(self, fold: int, usable: Flags, learner: Learner) -> Ints:

@@ -132,16 +132,22 @@ def weighted_gram(design: Any, weights: Floats) -> Floats:
     """X'WX, in blocks that stay in cache."""
     if sparse.issparse(design):
         return (design.T @ (sparse.diags_array(weights) @ design)).toarray()
-    gram = np.zeros((design.shape[1], design.shape[1]))
-    if len(gram) < _NARROW and design.flags.f_contiguous and len(design) > 2048:
-        for j, column in enumerate(design.T):
-            gram[j, j:] = gram[j:, j] = (column * weights) @ design[:, j:]
-        return gram
+    if design.shape[1] < _NARROW and design.flags.f_contiguous and len(design) > 2048:
+        return column_products(design, weights)
     rows = max(2048, _BLOCK_CELLS // design.shape[1])
     root = np.sqrt(weights)[:, None]
+    gram = np.zeros((design.shape[1], design.shape[1]))
     for start in range(0, len(design), rows):
         block = design[start : start + rows] * root[start : start + rows]
         gram += block.T @ block
+    return gram
+
+
+def column_products(design: Floats, weights: Floats) -> Floats:
+    """X'WX a column at a time, which is quicker for a few, and takes negative weights."""
+    gram = np.empty((design.shape[1], design.shape[1]))
+    for j, column in enumerate(design.T):
+        gram[j, j:] = gram[j:, j] = (column * weights) @ design[:, j:]
     return gram
 
 
@@ -172,7 +178,6 @@ def _newton(
         return weights @ (softplus - target * index) + ridge @ coefficients**2 / 2
 
     index = design @ coefficients
-    current = loss(index, coefficients)
     for _ in range(200):
         mean = expit(index)
         score = design.T @ (weights * (target - mean)) - ridge * coefficients
@@ -181,13 +186,16 @@ def _newton(
         step = _solve(information, kept, score[:, None])[:, 0]
         if score @ step < tolerance:
             return Glm(coefficients + step, invert(information, kept), logistic=True)
-        for _ in range(40):
-            index = design @ (coefficients + step)
-            reached = loss(index, coefficients + step)
-            if reached <= current * (1 + 1e-12):
-                break
-            step /= 2
-        coefficients, current = coefficients + step, reached
+        moved = design @ (coefficients + step)
+        # A Newton step that moves no log odds by more than 1 is sure to lower the loss.
+        if np.abs(moved - index).max() > 1:
+            current = loss(index, coefficients) * (1 + 1e-12)
+            for _ in range(40):
+                if loss(moved, coefficients + step) <= current:
+                    break
+                step /= 2
+                moved = design @ (coefficients + step)
+        coefficients, index = coefficients + step, moved
     raise FitError(
         "A logistic model did not converge: some covariates separate its two classes. "
         "Merge rare categories, or leave out covariates that decide the column on their own."

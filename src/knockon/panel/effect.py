@@ -100,8 +100,8 @@ def _score_part(part: FittedContrast, inside: Flags) -> Effect:
     influence = reduce(np.add, (each.influence for each in repeats)) / len(repeats)
     residual = np.zeros(len(units))
     for control_fit, _ in repeats[0].on_predictions[:1]:
-        controls = sample.observed & (sample.treatment == 0)
-        residual = np.nan_to_num(sample.outcome - control_fit.predictions, copy=False) * controls
+        residual = (sample.outcome - control_fit.predictions) * (1 - sample.treatment)
+        residual[~sample.observed] = 0
     lesser = repeats[0].on_outcome.astype(np.float32), residual.astype(np.float32)
     return Effect(
         verdict,

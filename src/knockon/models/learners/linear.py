@@ -24,7 +24,8 @@ class Linear(Learner):
         return with_intercept(covariates.expand().values)
 
     def _fit(self, task: Task, rows: Ints, seed: int, held_out: bool) -> "LinearFit":
-        design, target = task.rows(rows), task.target[rows]
+        everyone = len(rows) == len(task.target)
+        design, target = task.features if everyone else task.rows(rows), task.target.take(rows)
         logistic = not task.least_squares and design.shape[1] > 1 and suits_logistic(target)
         # Missing outcomes are often few. And under separation the likelihood would be certain of
         # held-out rows, and often wrong.
@@ -32,7 +33,7 @@ class Linear(Learner):
         shrunk = logistic and (few_events or (held_out and _separates(design, target)))
         penalty = FIRM_PENALTY if shrunk else 0.0
         glm = fit_glm(
-            design, target, logistic=logistic, weights=task.weights[rows], penalty=penalty
+            design, target, logistic=logistic, weights=task.weights.take(rows), penalty=penalty
         )
         if glm.rank >= len(rows) and not few_events:
             raise FitError(
@@ -56,7 +57,7 @@ class LinearFit(FittedModel):
         return self.glm.predict(features)
 
     def predict_rows(self, rows: Ints) -> Floats:
-        return self.glm.mean((self.task.queries @ self.glm.coefficients)[rows])
+        return self.glm.mean((self.task.queries @ self.glm.coefficients).take(rows))
 
     def transposed(self, vector: Floats, rows: Ints) -> Floats:
         if self.glm.logistic:
