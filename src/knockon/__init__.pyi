@@ -55,8 +55,9 @@ from .network.missing import MissingTies as MissingTies, missing_ties as missing
 from .network.reach.api import reach as reach
 from .network.reach.result import ReachEffects as ReachEffects
 from .network.result import NetworkEffects as NetworkEffects
-from .panel.api import did as did
+from .panel.api import did as did, event_study as event_study
 from .panel.result import DidEffects as DidEffects
+from .panel.study import EventStudy as EventStudy
 from .reporting import report as report
 from .reporting.comparison import Comparison as Comparison, compare as compare
 from .results.balance import Balance as Balance, balance as balance
@@ -67,6 +68,10 @@ from .results.randomization import RandomizationTest as RandomizationTest
 from .results.sensitivity import Sensitivity as Sensitivity, sensitivity as sensitivity
 from .results.weighted import WeightedEffects as WeightedEffects
 from .simulation.graphs import preferential_attachment as preferential_attachment
+from .simulation.rollouts import (
+    RolloutSimulation as RolloutSimulation,
+    simulate_rollout as simulate_rollout,
+)
 from .simulation.simulator import Simulation as Simulation, simulate as simulate
 from .simulation.studies import study as study
 from .version import __version__ as __version__

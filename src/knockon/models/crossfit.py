@@ -114,7 +114,11 @@ class CrossFit:
         for fold, fitted in enumerate(self.fits if self.learner.parametric else ()):
             if fitted is not None:
                 rows = self.folds.held_out(fold)
-                total[fitted.trained] += fitted.influence(columns[rows], rows, on_log_odds)
+                asked = columns if len(rows) == len(columns) else columns.take(rows, axis=0)
+                found = fitted.influence(asked, rows, on_log_odds)
+                if len(self.fits) > 1:
+                    found = found + total.take(fitted.trained, axis=0)
+                total[fitted.trained] = found
         return total.reshape(slopes.shape)
 
     def _fitted(self, fold: int) -> FittedModel:

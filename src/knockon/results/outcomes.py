@@ -39,6 +39,10 @@ class Stacked(Derived):
     def outcome_weights(self, rows: Ints, term: int) -> Floats:
         return self.source.outcome_weights(rows, term)
 
+    @property
+    def sensitive(self) -> list[int]:
+        raise OptionError("sensitivity takes one outcome at a time, as in fit[outcome].")
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SeveralOutcomes(WeightedEffects):
@@ -96,11 +100,7 @@ class SeveralOutcomes(WeightedEffects):
 
     def __getattr__(self, name: str) -> Callable[..., Self]:
         """A method of each outcome's fit that gives effects, such as `at` or `by_event_time`."""
-        if (
-            name.startswith("_")
-            or name == "fits"
-            or not callable(getattr(next(iter(self.fits.values())), name, None))
-        ):
+        if name.startswith("_") or name == "fits" or not callable(getattr(self._first, name, None)):
             raise AttributeError(
                 f"Several outcomes have no {name!r}. Ask one, as in fit[outcome].{name}."
             )
@@ -138,14 +138,27 @@ class SeveralOutcomes(WeightedEffects):
         fits = {name: fit._split(groups) for name, fit in self.fits.items()}
         return replace(self._stack(fits, {}), _whole=self._whole or self, call=self.call)
 
+    @property
+    def outcome_weights(self) -> Floats:
+        """Those of the first outcome, as are `estimate` and the diagnostics."""
+        return self._first.outcome_weights
+
+    @property
+    def _first(self) -> Any:
+        return next(iter(self.fits.values()))
+
+    @property
+    def _main_row(self) -> pd.Series:
+        return self._first._main_row
+
     def _compared_weights(self) -> dict[str, tuple[Floats, Floats]]:
-        return next(iter(self.fits.values()))._compared_weights()
+        return self._first._compared_weights()
 
     def _compared(self, label: str) -> Any:
-        return next(iter(self.fits.values()))._compared(label)
+        return self._first._compared(label)
 
     def _diagnostics(self) -> dict[str, Any]:
-        return next(iter(self.fits.values()))._diagnostics()
+        return self._first._diagnostics()
 
 
 def for_each_outcome(function: Callable[P, R]) -> Callable[P, R]:

@@ -24,7 +24,8 @@ class Linear(Learner):
         return with_intercept(covariates.expand().values)
 
     def _fit(self, task: Task, rows: Ints, seed: int, held_out: bool) -> "LinearFit":
-        design, target = task.rows(rows), task.target[rows]
+        everyone = len(rows) == len(task.target)
+        design, target = task.features if everyone else task.rows(rows), task.target.take(rows)
         logistic = not task.least_squares and design.shape[1] > 1 and suits_logistic(target)
         # Missing outcomes are often few. And under separation the likelihood would be certain of
         # held-out rows, and often wrong.
@@ -32,7 +33,7 @@ class Linear(Learner):
         shrunk = logistic and (few_events or (held_out and _separates(design, target)))
         penalty = FIRM_PENALTY if shrunk else 0.0
         glm = fit_glm(
-            design, target, logistic=logistic, weights=task.weights[rows], penalty=penalty
+            design, target, logistic=logistic, weights=task.weights.take(rows), penalty=penalty
         )
         if glm.rank >= len(rows) and not few_events:
             raise FitError(
@@ -56,7 +57,7 @@ class LinearFit(FittedModel):
         return self.glm.predict(features)
 
     def predict_rows(self, rows: Ints) -> Floats:
-        return self.glm.mean((self.task.queries @ self.glm.coefficients)[rows])
+        return self.glm.mean((self.task.queries @ self.glm.coefficients).take(rows))
 
     def transposed(self, vector: Floats, rows: Ints) -> Floats:
         if self.glm.logistic:
@@ -65,16 +66,14 @@ class LinearFit(FittedModel):
 
     def influence(self, slopes: Floats, rows: Ints, on_log_odds: bool) -> Floats:
         """This is the sandwich variance of the stacked estimating equations, a model at a time."""
-        index = self.task.features @ self.glm.coefficients
-        mean = self.predict_rows(rows)[:, None]
-        if not on_log_odds:
-            slopes = slopes * self.glm.slope(mean)
-        elif not self.glm.logistic:
-            slopes = slopes / (mean * (1 - mean))
-        fitted, weights = self.glm.mean(index[self.trained]), self.task.weights[self.trained]
-        residual = self.task.target[self.trained] - fitted
+        if on_log_odds != self.glm.logistic:
+            mean = self.predict_rows(rows)[:, None]
+            slopes = slopes / (mean * (1 - mean)) if on_log_odds else slopes * self.glm.slope(mean)
+        fitted = self.glm.predict(self.task.features).take(self.trained)
+        residual = self.task.target.take(self.trained) - fitted
         if self.crowded:
-            residual = restored(residual, self.task.rows(self.trained), self.glm, weights, fitted)
+            design, weights = self.task.rows(self.trained), self.task.weights[self.trained]
+            residual = restored(residual, design, self.glm, weights, fitted)
         return self._sensitivity(slopes, rows) * residual[:, None]
 
     @property
@@ -83,10 +82,12 @@ class LinearFit(FittedModel):
 
     def _sensitivity(self, on_index: Floats, rows: Ints) -> Floats:
         """How far a unit of each training row's residual moves sums of the indexes of `rows`."""
-        design, padded = self.task.features, np.zeros((len(self.task.target), on_index.shape[1]))
-        padded[rows] = on_index
+        design, padded = self.task.features, on_index
+        if len(rows) < len(design):
+            padded = np.zeros((len(design), on_index.shape[1]))
+            padded[rows] = on_index
         moves = self.glm.sensitivity(design, self.task.queries.T @ padded)
-        return self.task.weights[self.trained, None] * moves[self.trained]
+        return (self.task.weights[:, None] * moves).take(self.trained, axis=0)
 
 
 def _separates(design: Floats, target: Floats) -> bool:

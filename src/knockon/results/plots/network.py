@@ -77,9 +77,9 @@ def plot_map(table: pd.DataFrame) -> Figure:
     look = {"cmap": shades, "vmin": 0, "vmax": 1, "edgecolors": MUTED, "linewidths": size / 100}
     for treated, marker, name in ((False, "o", "untreated"), (True, "^", "treated")):
         rows = table[table["treated"] == treated]
-        place = rows[across], rows[up], size, rows["treated_share"], marker
-        marks = panel.scatter(*place, plotnonfinite=True, rasterized=True, **look)
-        panel.scatter([], [], 40, MUTED, marker, label=name)
+        place = rows[across], rows[up], size, rows["treated_share"]
+        marks = panel.scatter(*place, marker=marker, plotnonfinite=True, rasterized=True, **look)
+        panel.scatter([], [], 40, MUTED, marker=marker, label=name)
     squeeze = np.cos(np.radians(table[up].median())) if up == "latitude" else 1
     panel.set_aspect(1 / squeeze, adjustable="datalim")
     scale = figure.colorbar(marks, format=PercentFormatter(1), shrink=0.7)
