@@ -42,7 +42,7 @@ def experiment(table, network):
     return ko.aaipw(table, network, **ROLES, **options, covariates=[], variance="independent")
 
 
-def size(name, runs=2000):
+def size(name, runs=4000):
     """Outcomes stay as they are, but for a direct effect under the second null."""
     rng = np.random.default_rng(0)
     if name == "deworming schools":
@@ -99,7 +99,7 @@ def as_table(sample):
     return pd.DataFrame({"id": range(sample.shape[1]), "a": sample[0], "y": sample[1]})
 
 
-def power(kind, runs=500):
+def power(kind, runs=1000):
     network = graph(kind, 500)
     samples = spilling(network, 0.6, runs)
     ours = [
@@ -123,7 +123,7 @@ def confounded(seed, units):
 
 
 def strengths():
-    """From a large sample: the shares of the unit's own trait, of its neighbours', and of both."""
+    """From a large sample: the shares of one path and one treatment, and of all together."""
     table, network = confounded(0, 200_000)
     fits = [
         ko.aaipw(table, network, **ROLES, **LINEAR, **POLICIES, covariates=c)
@@ -141,7 +141,7 @@ def strengths():
             less[term].nu2 / more[term].nu2,
         )
         # The trait's two paths to the outcome have the same variance.
-        found[term, "its own part"] = outcome / 2, 1 - (own if term == "direct" else weights / own)
+        found[term, "its own part"] = outcome / 2, 1 - own
         found[term, "all of it"] = outcome, 1 - weights
     return found
 
@@ -221,13 +221,14 @@ def main():
         "referee",
         "## Tests and bounds",
         "From `python -m benchmarks.studies.referee`. How often the randomisation tests reject a "
-        "true null at 5%, over 2,000 assignments by coin with the outcomes held fixed:",
+        "true null at 5%, over 4,000 assignments by coin with the outcomes held fixed:",
         table(size, ["deworming schools", "500 units with hubs"]),
-        "The power of the test of no spillover, in 500 samples of 500 units:",
+        "The power of the test of no spillover, in 1,000 samples of 500 units:",
         table(power, ["regular", "hubs"]),
         "A hidden trait affects a unit's treatment and outcome, and its neighbours' outcomes, in "
-        "400 samples of 4,000 units. A term's own part is the unit's trait for `direct`, and its "
-        "neighbours' for `spillover`.",
+        "400 samples of 4,000 units. A term's own part is the trait's share in one unit's "
+        "treatment, and in the outcome by that term's path. All of it is both paths, and the joint "
+        "weights.",
         harness.markdown(list(bounds())),
         "With 30% of ties removed at random, in 600 samples of 3,000 units: the mean spillover "
         "over the true one, and its coverage.",

@@ -70,7 +70,7 @@ def test_a_slope_or_a_change_has_no_ratio(name):
 
 
 def with_others(units):
-    noise = np.random.default_rng(5).normal(size=(2, len(units)))
+    noise = np.random.default_rng(6).normal(size=(2, len(units)))
     return units.assign(twin=units[OUTCOME] + 0.1 * noise[0], earlier=noise[1] + units[INCOME])
 
 

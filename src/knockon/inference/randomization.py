@@ -23,7 +23,7 @@ from knockon.parallel import map_chunks
 MOST_DRAWS = 1_000_000
 _DRAWS_IN_CHUNK, _CELLS_IN_CHUNK = 250, 2_000_000
 _SMALL_STRATUM = 4  # half of fewer could not be permuted
-_ROUNDS, _MOVING = 12, 0.3
+_ROUNDS, _SETTLING, _MOVING = 30, 8, 0.35
 
 
 class Test(NamedTuple):
@@ -94,11 +94,11 @@ def choose_focal(lots: Lots, shares: Ties, watched: Flags, generator: np.random.
         varies = ((lots.expected > 0) & (lots.expected < 1))[lots.owners]
         kept = squares.data * watched[squares.row] * varies[squares.col] * (ends[0] != ends[1])
         pairs = sparse.csr_array((kept, ends), shape=(len(focal), len(focal)))
-        for _ in range(_ROUNDS):
+        for left in range(_ROUNDS, 0, -1):
             gain = pairs @ ~focal - pairs.T @ focal
-            focal = np.where(
-                (generator.random(len(focal)) < _MOVING) & (gain != 0), gain > 0, focal
-            )
+            # Moves that cost nothing open the way to better ones, until the last few rounds.
+            wanted = np.where(gain == 0, focal ^ (left > _SETTLING), gain > 0)
+            focal = np.where(generator.random(len(focal)) < _MOVING, wanted, focal)
     return focal[pieces]
 
 
