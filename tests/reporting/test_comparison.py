@@ -24,7 +24,7 @@ def test_it_shows_estimates_counts_and_only_the_settings_that_differ():
     assert table.iloc[1, 1] == f"({fits[1].std_error:.3f})" and table.loc["ate", "(3)"] == ""
     assert list(table.loc["units"]) == ["400"] * 3 and list(table.loc["clusters"]) == ["", "40", ""]
     assert list(table.loc["estimator"]) == ["AIPW", "AIPW", "AAIPW"]
-    assert "outcome" not in table.index and "as amounts" not in table.index
+    assert "outcome" not in table.index and "covariates" not in table.index
 
 
 def test_word_and_excel_hold_the_printed_cells_as_text(comparison, tmp_path):

@@ -95,6 +95,7 @@ def missing_ties(fit: NetworkEffects, share: float | Sequence[float] | None = No
     found = MissingTies._of(
         _corrected(seen, shares),
         f"Effects if {' or '.join(f'{each:.0%}' for each in shares)} of ties are missing",
+        facts={**fit.facts, "ties missing": ", ".join(f"{each:.0%}" for each in shares)},
         meanings=fit.meanings,
         assumptions=(fit.assumptions[0], *_ASSUMED),
         headline=("spillover",),

@@ -23,11 +23,17 @@ from knockon.rounding import format_number
 MOST_FITS = 30
 _COUNTS = ("units", "averaged over", "clusters")
 # Other facts are what a fit found, and would differ between any two.
-_SETTINGS = (
-    "outcome", "estimator", "policy", "baseline", "as amounts", "as categories", "as dates",
-    "exposure", "average", "instrument", "outcome model", "treatment model", "cross-fitting",
-    "variance",
-)  # fmt: skip
+_SETTINGS: tuple[str, ...] = (
+    "outcome",
+    "estimator",
+    "policy",
+    "baseline",
+    "exposure",
+    "outcome model",
+)
+_SETTINGS += ("treatment model", "cross-fitting", "variance", "controls")
+_OPTIONAL = ("covariates", "instrument", "average", "ties missing", "anticipation")
+_KINDS = ("as amounts", "as categories", "as dates")
 _MARKS = {EXTRAPOLATED: "\N{DAGGER}", NO_INTERVAL: "\N{DOUBLE DAGGER}"}
 _MARKS_MEANT = {
     EXTRAPOLATED: "Extrapolated: right only if the outcome model is.",
@@ -127,7 +133,12 @@ class Comparison(Result):
         return [pd.DataFrame(rows, columns=["", *labels]) for rows in (estimates, below) if rows]
 
     def _differing(self) -> list[str]:
-        return [name for name in _SETTINGS if len({_setting(c, name) for c in self._columns}) > 1]
+        found = {name: {_setting(c, name) for c in self._columns} for name in _SETTINGS + _OPTIONAL}
+        return [
+            name
+            for name, each in found.items()
+            if len(each if name in _OPTIONAL else each - {""}) > 1
+        ]
 
 
 @recorded
@@ -166,6 +177,8 @@ def column_labels(labels: Sequence[str] | None, count: int) -> Sequence[str]:
 def _setting(column: Column, name: str) -> str:
     """A model's kind, without what fitting it found."""
     text = column.facts.get(name, "")
+    if name == "covariates":
+        return ", ".join(column.facts[kind] for kind in _KINDS if kind in column.facts) or "none"
     return (
         re.split(r"[;:]|, with | on (?!a cross)| of \d", text)[0]
         if name.endswith(" model")

@@ -14,7 +14,7 @@ from knockon.files import table_writer
 
 Blocks = Sequence[pd.DataFrame]  # with the same columns, and a rule between each two
 
-_LONG_CELL = 22  # characters, past which a column of LaTeX wraps
+_LONG_CELL = 22  # characters, past which a cell of LaTeX wraps
 _TEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "[": "{[}", "*": "{*}",  # after the end of a row, these two would be read as its options
@@ -45,13 +45,18 @@ def _latex(blocks: Blocks, notes: Sequence[str], file: Path) -> None:
         plain = text.translate(str.maketrans(_TEX))
         return re.sub(r"(?<![\w-])-(?=\d)", "$-$", plain)
 
+    def cell(text: str) -> str:
+        wrapped = (
+            rf"\parbox[t]{{{0.68 / fits:.2f}\linewidth}}{{\centering\small {escaped(text)}\strut}}"
+        )
+        return (
+            wrapped if len(text) > _LONG_CELL and " " in text and text[0] != "[" else escaped(text)
+        )
+
     table = pd.concat(blocks, ignore_index=True)
-    long = table.iloc[:, 1:].map(len).max() > _LONG_CELL
-    wrapped = rf"p{{{0.68 / len(long):.2f}\linewidth}}"
-    columns = "l" + "".join(wrapped if long.any() else "c" for _ in long)
-    lines = (
-        _each(table, escaped).style.hide().to_latex(column_format=columns, hrules=True).splitlines()
-    )
+    fits = table.shape[1] - 1
+    styled = _each(table, cell).style.hide()
+    lines = styled.to_latex(column_format="l" + "c" * fits, hrules=True).splitlines()
     first = lines.index(r"\midrule") + 1
     for end in reversed(list(accumulate(map(len, blocks)))[:-1]):
         lines.insert(first + end, r"\midrule")

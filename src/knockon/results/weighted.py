@@ -192,7 +192,11 @@ class WeightedEffects(Effects):
     def _derived(
         self, scorer: Scorer, title: str, method: str, meanings: Mapping[str, str]
     ) -> "WeightedEffects":
-        own: dict[str, Any] = {"assumptions": self.assumptions, "call": self.call.then(method)}
+        own: dict[str, Any] = {
+            "facts": self.facts,
+            "assumptions": self.assumptions,
+            "call": self.call.then(method),
+        }
         found = WeightedEffects._of(scorer, title, meanings=meanings, **own)
         return found if self._groups is None else found._split(self._groups)
 
