@@ -95,7 +95,7 @@ COMMANDS = {
     "analyze": "units.csv outcomes.csv --edges ties.csv --unit id --outcome later --draws 99 "
     "--treatment village_treated --cluster village",
     "impact": f"series.csv --outcome '{OUTCOME}' --time day --start 60 --draws 400",
-    "compare": "saved.json",
+    "compare": "saved.json saved.json",
     "simulate": "made --edges ties.csv --overwrite",
 }
 

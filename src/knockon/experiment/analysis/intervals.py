@@ -20,7 +20,7 @@ from knockon.models.glm import COLLINEAR
 MARGIN = 2
 
 
-class Comparison:
+class ArmDifference:
     """The difference between the arms, given the covariates."""
 
     def __init__(

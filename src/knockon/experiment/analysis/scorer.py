@@ -18,7 +18,7 @@ from knockon.experiment.analysis.allowance import (
     span,
 )
 from knockon.experiment.analysis.contact import Contact
-from knockon.experiment.analysis.intervals import Comparison
+from knockon.experiment.analysis.intervals import ArmDifference
 from knockon.experiment.analysis.metric import Experiment
 from knockon.experiment.analysis.strata import chance_weights, within_strata
 from knockon.inference.estimates import Estimates
@@ -94,7 +94,7 @@ class ClusterScorer(Scorer):
         if sample.chance is not None:
             weights = weights * chance_weights(sample.treatment, sample.chance)
         run = Experiment.of(sample, weights, self.denominator, self.pre_outcome)
-        comparison = Comparison(run.outcome, run.treatment, run.covariates, run.clusters)
+        comparison = ArmDifference(run.outcome, run.treatment, run.covariates, run.clusters)
         if self.strata is not None:
             parts = run.treatment, self.strata[run.used], run.clusters
             comparison.plain = within_strata(comparison.plain, *parts)

@@ -8,7 +8,7 @@ from scipy import special
 from knockon.arrays import Floats
 from knockon.errors import OptionError, require_choice, require_count, require_level
 from knockon.experiment.analysis.contact import MOST_STEPS, Contact, summed_over_arms
-from knockon.experiment.analysis.intervals import MARGIN, Comparison
+from knockon.experiment.analysis.intervals import MARGIN, ArmDifference
 from knockon.experiment.planning.blocks import Blocks
 from knockon.experiment.planning.criterion import Candidate, Criterion
 from knockon.experiment.planning.inputs import feedback_share, number, spillover_sizes, stated_noise
@@ -96,7 +96,7 @@ class Rehearsal:
         )
         unit_leak = objective.leak(treatment)
         leak, example = self.spillover * unit_leak, self.noise.example(clusters, rng)
-        comparison = Comparison(example + leak, treatment, np.empty((len(leak), 0)), clusters)
+        comparison = ArmDifference(example + leak, treatment, np.empty((len(leak), 0)), clusters)
         corrected = comparison.corrected(contact) if self.allowance == "estimated" else None
         fits = [comparison.plain, corrected or comparison.plain]
         covariance, reported = self._variances(comparison, contact, fits, leak)
@@ -122,7 +122,7 @@ class Rehearsal:
         return np.array([lows[0] - below, highs[0] + above])
 
     def _variances(
-        self, comparison: Comparison, contact: Contact, fits: list[Coefficient], leak: Floats
+        self, comparison: ArmDifference, contact: Contact, fits: list[Coefficient], leak: Floats
     ) -> tuple[Floats, Floats]:
         """The true covariance of the fits, and the variances that they typically report."""
         weights = np.column_stack([fit.weights for fit in fits])

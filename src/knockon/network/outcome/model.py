@@ -19,6 +19,7 @@ from knockon.network.outcome.scenarios import Scenarios, map_scenarios
 from knockon.network.policies import Policy
 from knockon.network.setting import Setting
 from knockon.network.terms.default import Terms, learner_columns, rounded, side_by_side
+from knockon.reuse import once
 
 _ROWS_PER_COLUMN = 10
 _LARGE = 200_000
@@ -130,7 +131,21 @@ class LinearOutcome:
     def under(self, policy: Policy) -> tuple[Prediction, Prediction]:
         glm, width = self.regression.glm, self.fixed.shape[1]
         base = self.fixed @ glm.coefficients[:width]
-        means = np.empty((2, len(base)))
+        if glm.logistic or len(base) > _LARGE:
+            means, slopes = self._averaged(policy, base)
+        else:  # the slopes are the columns' own averages, whatever the outcome
+            key = "policy", policy, self.regression.design.names[width:]
+            slopes = once(lambda: self._averaged(policy, base)[1], *key)
+            means = base + glm.coefficients[width:] @ slopes[:, 1:]
+        untreated, treated = (
+            LinearPrediction(mean, self.fixed, slope[0], slope[1:])
+            for mean, slope in zip(means, slopes, strict=True)
+        )
+        return untreated, treated
+
+    def _averaged(self, policy: Policy, base: Floats) -> tuple[Floats, Floats]:
+        """For each own treatment: the mean, and its slopes in the index and in each coefficient."""
+        glm, width, means = self.regression.glm, self.fixed.shape[1], np.empty((2, len(base)))
         # Derivatives enter only standard errors, for which a large network can spare the digits.
         kind = np.float32 if len(base) > _LARGE else np.float64
         slopes = np.empty((2, 1 + len(glm.coefficients) - width, len(base)), dtype=kind)
@@ -146,11 +161,7 @@ class LinearOutcome:
                 slopes[own, 1:, units] = rows.average(varying.T * slope)
 
         map_scenarios(average, self.exposure, policy, 1e-13)
-        untreated, treated = (
-            LinearPrediction(mean, self.fixed, slope[0], slope[1:])
-            for mean, slope in zip(means, slopes, strict=True)
-        )
-        return untreated, treated
+        return means, slopes
 
 
 @dataclass(frozen=True, eq=False)
