@@ -153,3 +153,10 @@ def test_a_custom_design_must_resemble_the_treatment(treated, chance, message):
     design = ko.CustomDesign(lambda rows, random: random.random(len(rows)) < rows["chance"].array)
     with pytest.raises(ko.DataError, match=message):
         fit(table, treatment_model=design, draws=100)
+
+
+@pytest.mark.parametrize("estimator", [ko.aipw, ko.ipw, ko.partial_linear, ko.causal_forest])
+def test_estimators_without_a_network_refuse_the_design(estimator):
+    roles = {"outcome": "y", "treatment": "treatment", "covariates": ["x"]}
+    with pytest.raises(ko.OptionError, match="mixes the direct effect with spillover"):
+        estimator(experiment(), **roles, treatment_model=DESIGN)

@@ -57,7 +57,7 @@ class Nuisances:
         if instrument is not None and instrument.treatment_name in read.names:
             raise _other_role(instrument.treatment_name)
         if treatment_model.design is not None:
-            compared = treatment_model.design.applied_to(compared)
+            compared = treatment_model.design.applied_without_network(compared)
             sample = compared if instrument is None else replace(sample, clusters=compared.clusters)
         require_enough(compared, fewest)
         column = folds if isinstance(folds, str) else None

@@ -157,7 +157,7 @@ def _grow(sample: Sample, given: dict[str, Any]) -> GrownForest:
     for option in ("outcome_model", "treatment_model"):
         value = given[option]
         if isinstance(value, Design) and option == "treatment_model":
-            sample, value = value.applied_to(sample), "forest"
+            sample, value = value.applied_without_network(sample), "forest"
         elif not (value is None or (isinstance(value, str) and value in ("auto", "forest"))):
             raise OptionError(
                 f"A causal forest's {option} is 'auto' or 'forest', not {value!r}. The treatment "

@@ -70,6 +70,10 @@ class Design(ABC):
         clusters = self.clusters(sample) if sample.clusters is None else sample.clusters
         return replace(sample, chance=self.probabilities(sample), clusters=clusters)
 
+    def applied_without_network(self, sample: Sample) -> Sample:
+        """The same, for an estimator that compares the treated with the rest."""
+        return self.applied_to(sample)
+
     def probabilities(self, sample: Sample) -> Floats:
         """Each row's chance of treatment, by simulation unless a design knows better."""
         draw, generator, draws = self.sampler(sample), np.random.default_rng(0), 5000

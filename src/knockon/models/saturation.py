@@ -9,7 +9,7 @@ from knockon.arguments import checked_class
 from knockon.arrays import Flags, Floats, Ints
 from knockon.data.columns import group_codes, probabilities
 from knockon.data.sample import Sample
-from knockon.errors import DataError
+from knockon.errors import DataError, OptionError
 from knockon.models.assignment import Design, Draw, per_cluster, shuffler, strata_codes
 
 MAX_SATURATIONS = 20
@@ -79,6 +79,13 @@ class TwoStage(Design):
 
     def clusters(self, sample: Sample) -> Ints:
         return group_codes(sample.column(self.group, "group"), "group")[0]
+
+    def applied_without_network(self, sample: Sample) -> Sample:
+        raise OptionError(
+            "In a two-stage design the treated have more treated neighbours than the rest, so "
+            "comparing the two mixes the direct effect with spillover. Use ko.aaipw, with "
+            f"ko.Network.from_groups on {self.group!r}."
+        )
 
     def probabilities(self, sample: Sample) -> Floats:
         run = self.as_run(sample)
