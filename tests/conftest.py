@@ -32,6 +32,7 @@ def run_cli(monkeypatch, capsys):
     from knockon.cli import main
 
     def run(*arguments):
+        capsys.readouterr()  # what the test printed before is not the command's
         monkeypatch.setattr(sys, "argv", ["knockon", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()

@@ -12,6 +12,7 @@ from tests.contract.cases import CASES, INCOME, MAP, TIES, UNITS, reference
 
 # These take knockon's own objects, so users do not call them.
 INNER = {"probabilities", "sampler", "clusters", "by_cluster", "as_run", "lots", "on"}
+INNER |= {"applied_without_network"}
 # scikit-learn's contract has the constructor check nothing, and its own code check X and y.
 NOT_CALLED = (ko.Result, ko.Network, ko.Simulation, ko.RolloutSimulation, ko.RegressionForest)
 ONE_ROW = UNITS[:1]

@@ -65,7 +65,6 @@ def test_each_argument_of_each_function(name, tmp_path, monkeypatch):
         ko.CompleteRandomization(NAME),
         ko.ClusterRandomization(NAME),
         ko.ClusterRandomization("village", strata=NAME),
-        ko.TwoStage("village", NAME),
         ko.CustomDesign(lambda table, random: random.random(len(table)) < 0.5, NAME),
     ],
     ids=lambda design: type(design).__name__,

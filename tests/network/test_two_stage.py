@@ -160,3 +160,8 @@ def test_estimators_without_a_network_refuse_the_design(estimator):
     roles = {"outcome": "y", "treatment": "treatment", "covariates": ["x"]}
     with pytest.raises(ko.OptionError, match="mixes the direct effect with spillover"):
         estimator(experiment(), **roles, treatment_model=DESIGN)
+
+
+def test_a_wrong_name_in_the_design():
+    with pytest.raises(ko.DataError, match="no column 'share'"):
+        fit(experiment(), treatment_model=ko.TwoStage("village", "share"))

@@ -136,6 +136,7 @@ def event_study(
         covariates: Columns that trends may depend on, read in each comparison's earlier period.
         time: The column of periods.
         unit: The column of ids. Without it, the rows are repeated cross-sections.
+        folds: By default 5, or 1 for linear models unless a network has groups or clusters.
         treatment: A column that is 1 in a unit's treated periods, and 0 in its others.
         start: Or else a column of first treated periods, in which 0 or an empty cell means never.
         control: Whether controls are "not_yet" treated or exposed, or "never".
@@ -168,7 +169,7 @@ def event_study(
     if network is not None:
         options = picked(locals(), "radius drop_unknown seed n_jobs")
         setting = Setting.build(rollout.sample, network, **options)
-        if setting.groups is not None and folds is None:
+        if folds is None and (setting.groups is not None or cluster is not None):
             # Few groups hold the clean controls, and their own fit would hide their shocks.
             plan = replace(plan, fitting=replace(fitting, chosen_folds=USUAL_FOLDS))
         threshold = exposure if isinstance(exposure, Threshold) else None
