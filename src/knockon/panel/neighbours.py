@@ -11,7 +11,7 @@ from knockon.data.covariates import Covariates, require_room
 from knockon.data.periods import NEVER
 from knockon.network.exposure import Threshold
 from knockon.network.setting import Setting
-from knockon.network.terms.default import MAX_LEVELS_SHARED, rounded
+from knockon.network.terms.default import MAX_LEVELS_SHARED, ring_suffix, rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class RolloutExposure:
 
     def degrees(self, taken: Collection[str]) -> dict[str, Floats]:
         """Well-connected units are exposed sooner. `taken` are names that the table has."""
-        columns = {f"degree{_suffix(ring)}": sizes for ring, sizes in enumerate(self.sizes)}
+        columns = {f"degree{ring_suffix(ring)}": sizes for ring, sizes in enumerate(self.sizes)}
         columns["log1p(degree)"] = np.log1p(self.sizes.sum(axis=0))
         return {f"network_{n}" if n in taken else n: rounded(v) for n, v in columns.items()}
 
@@ -70,14 +70,10 @@ class RolloutExposure:
         columns = {f"exposed from period {place + 1}": 1.0 * (first == place) for place in earlier}
         for ring, sizes in enumerate(self.sizes):
             before, after = self.treated[base, ring, units], self.treated[time, ring, units]
-            columns[f"newly treated count{_suffix(ring)}"] = rounded(after - before)
-            columns[f"newly treated share{_suffix(ring)}"] = rounded(
+            columns[f"newly treated count{ring_suffix(ring)}"] = rounded(after - before)
+            columns[f"newly treated share{ring_suffix(ring)}"] = rounded(
                 ratio(after - before, sizes[units])
             )
             if len(self.setting.rings) > 1:
-                columns[f"newly reached{_suffix(ring)}"] = 1.0 * (after > 0) - (before > 0)
+                columns[f"newly reached{ring_suffix(ring)}"] = 1.0 * (after > 0) - (before > 0)
         return Covariates.of_amounts(columns, len(units))
-
-
-def _suffix(ring: int) -> str:
-    return f"_{ring + 1}" if ring else ""

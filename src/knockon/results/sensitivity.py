@@ -130,7 +130,8 @@ def sensitivity(
             if fit.std_error == 0
             else f"This fit has no interval to widen. {''.join(fit.notes[:1])}"
         )
-    labels = [row_labels(whole)[k] for k in terms]
+    every_label = row_labels(whole)
+    labels = [every_label[k] for k in terms]
     biases = dict(zip(labels, scorer.bias_bounds(terms, level), strict=True))
     shorter = {name: scorer.bias_bounds(terms, level, without=name) for name in as_names(benchmark)}
     tables = []

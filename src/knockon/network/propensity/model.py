@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -105,15 +106,9 @@ def fitted_propensity(
     """A joint law of the treatments that spill over. A learner supplies its covariate part."""
     setting, sample = exposure.setting, exposure.setting.sample
 
-    def fixed_for(target: Floats) -> Features:
-        return (
-            terms.fixed if learner.parametric else learnt_columns(terms, learner, learning, target)
-        )
-
-    own, name = (
-        None,
-        "logistic" if learner.parametric else f"logistic on a cross-fitted {learner.name}",
-    )
+    fixed_for = partial(treatment_columns, terms, learner, learning)
+    own = None
+    name = "logistic" if learner.parametric else f"logistic on a cross-fitted {learner.name}"
     if setting.separate_spillover:
         own = Regression.fit(fixed_for(sample.treatment), sample.treatment, logistic=True)
 
@@ -237,8 +232,12 @@ def _describe(exposure: Exposure, law: Law, fields: Floats, eta: float) -> str:
     return f"{text}; {count:,} dense neighbourhoods approximated, typically within {error:.2%}"
 
 
-def learnt_columns(terms: Terms, learner: Learner, learning: Learning, target: Floats) -> Features:
-    """The learner's log odds, and its guess at neighbours to set against their treatment."""
+def treatment_columns(
+    terms: Terms, learner: Learner, learning: Learning, target: Floats
+) -> Features:
+    """The terms, or a learner's log odds and its guess at the neighbours' treatment."""
+    if learner.parametric:
+        return terms.fixed
     setting, (features, categorical) = learning.setting, learner_columns(terms, learner)
     fit = learning.fit(learner, Role.ARM, features, categorical, target, np.ones(len(setting)))
     log_odds = logit(np.clip(fit.predictions, 1e-3, 1 - 1e-3))

@@ -14,7 +14,7 @@ from knockon.models.assignment import Bernoulli, CompleteRandomization, Design
 from knockon.models.learners.base import Learner, Role
 from knockon.models.regression import Regression
 from knockon.network.learning import Learning
-from knockon.network.propensity.model import learnt_columns
+from knockon.network.propensity.model import treatment_columns
 from knockon.network.setting import Setting
 from knockon.network.terms.default import Terms, learner_columns, side_by_side
 
@@ -50,11 +50,7 @@ class Sources:
         ):
             loads[f"treated in ring {number}"] = count = ring @ setting.sent
             loads[f"share treated in ring {number}"] = ratio(count, sizes)
-        fixed = (
-            terms.fixed
-            if learner.parametric
-            else learnt_columns(terms, learner, learning, setting.sent)
-        )
+        fixed = treatment_columns(terms, learner, learning, setting.sent)
         design = affordable(side_by_side(fixed, Features.stack(loads, len(setting))), len(setting))
         regression = Regression.fit(design, setting.sent, logistic=True)
         support = Support.estimated(setting.sample, read, regression.fitted, flexible=False)

@@ -83,8 +83,8 @@ def exposure_variables(exposure: Exposure, units: Ints, treated: Floats) -> dict
     variables = {}
     for ring in range(treated.shape[1]):
         sizes = exposure.ring_sizes[units, ring]
-        variables[f"treated_count{_suffix(ring)}"] = treated[:, ring]
-        variables[f"treated_share{_suffix(ring)}"] = ratio(treated[:, ring], sizes)
+        variables[f"treated_count{ring_suffix(ring)}"] = treated[:, ring]
+        variables[f"treated_share{ring_suffix(ring)}"] = ratio(treated[:, ring], sizes)
     return variables
 
 
@@ -113,7 +113,7 @@ def rounded(values: Floats) -> Floats:
 
 def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
     """Degree comes in because it confounds, and so that shifting a covariate changes nothing."""
-    degrees = {f"degree{_suffix(r)}": sizes for r, sizes in enumerate(setting.ring_sizes.T)}
+    degrees = {f"degree{ring_suffix(r)}": sizes for r, sizes in enumerate(setting.ring_sizes.T)}
     if setting.by_saturation or (setting.groups and not np.ptp(setting.groups.sizes)):
         degrees = {}
     elif setting.network.weighted or setting.network.directed:
@@ -135,7 +135,7 @@ def _fixed_columns(setting: Setting, covariates: Covariates) -> Features:
         means = ratio(sums, setting.ring_sizes[:, [position]])
         for kind in _summaries(setting, len(shared)):
             block = sums if kind == "sum" else means
-            names = (f"neighbour_{kind}{_suffix(position)}({own.names[c]})" for c in shared)
+            names = (f"neighbour_{kind}{ring_suffix(position)}({own.names[c]})" for c in shared)
             blocks.append(Features(tuple(names), block))
     return side_by_side(*blocks)
 
@@ -150,5 +150,5 @@ def _summaries(setting: Setting, columns: int) -> tuple[str, ...]:
     return ("sum", "mean") if len(setting) < _SMALL_GROUP * count else ("mean",)
 
 
-def _suffix(ring: int) -> str:
+def ring_suffix(ring: int) -> str:
     return f"_{ring + 1}" if ring else ""
